@@ -1,0 +1,1 @@
+"""What the client, the worker and the trainer have in common."""

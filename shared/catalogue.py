@@ -1,0 +1,14 @@
+"""A model's items and event types in memory. `store.catalogue.refresh` keeps one up to date."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Catalogue:
+    version: int = 0
+    ids: list[str] = field(default_factory=list)  # by item number; it only grows
+    types: list[str] = field(default_factory=list)  # by type number; it only grows
+    # By item id: title, tags, created_at, available and attributes. An item known only from events is absent.
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    default_rules: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The contract between an app and rankq: what goes in, and what comes back."""

@@ -1,0 +1,1 @@
+"""A recommender and ranking service on Redis, RQ and XGBoost."""

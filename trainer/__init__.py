@@ -1,0 +1,1 @@
+"""Turns files and stored events into releases, and grades what was served."""

@@ -1,0 +1,1 @@
+"""Ranking metrics, the metrics job and the reports."""

@@ -1,0 +1,1 @@
+"""Takes jobs from RQ, scores them and writes the results back."""
