@@ -1,9 +1,49 @@
+import subprocess
+import sys
+
 import fakeredis
 import pytest
 
+from rankq.shared.store.connection import connect
 from rankq.shared.store.keys import Store
+from tests.servers import RedisServer
+
+
+@pytest.fixture(autouse=True)
+def _no_redis_from_the_environment(monkeypatch, tmp_path_factory):
+    """A test that names no server must not reach the developer's own."""
+    monkeypatch.setenv("REDIS_URL", f"unix://{tmp_path_factory.getbasetemp()}/none.sock")
+    monkeypatch.delenv("RANKQ_PREFIX", raising=False)
 
 
 @pytest.fixture
 def store():
     return Store(fakeredis.FakeRedis(server=fakeredis.FakeServer()))
+
+
+@pytest.fixture
+def redis_url(_no_redis_from_the_environment, monkeypatch):
+    """An empty real server, which `REDIS_URL` names during the test."""
+    with RedisServer() as server:
+        monkeypatch.setenv("REDIS_URL", server.url)
+        yield server.url
+
+
+@pytest.fixture
+def real_store(redis_url):
+    return connect(redis_url)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run `rankq ...` in this process, with its exit status and output as `subprocess.run` gives them."""
+    from rankq.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["rankq", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,1 +1,58 @@
 """The `rankq` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from rankq.cli.common import err, out, printable
+from rankq.shared.errors import RankqError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        out.print(f"rankq {version('rankq')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Recommend and rank on Redis, RQ and XGBoost. REDIS_URL names the server."""
+
+
+# The commands, in the order of the help.
+
+
+def main() -> None:
+    try:
+        app()
+    except RankqError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else error)
+    except Exception as error:
+        from redis import RedisError
+
+        from rankq.shared.store.connection import translate
+
+        if not isinstance(error, RedisError):
+            raise
+        _fail(translate(error))
+
+
+def _fail(reason: object) -> NoReturn:
+    err.print(f"rankq: {printable(reason)}", soft_wrap=True)
+    sys.exit(1)

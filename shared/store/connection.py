@@ -1,0 +1,97 @@
+"""Opening Redis, and turning its errors into rankq's."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+from redis.backoff import ExponentialBackoff
+from redis.retry import Retry
+
+from rankq.shared.errors import InvalidInput, RankqError, RedisUnavailable, StorageError
+from rankq.shared.messages.fields import DEFAULT_MODEL
+from rankq.shared.messages.requests import Request
+from rankq.shared.settings import Settings
+from rankq.shared.store.keys import Store
+
+# About five seconds in all, which covers a restart. Every write is safe to send twice.
+_THROUGH_A_RESTART = Retry(ExponentialBackoff(cap=0.25, base=0.01), retries=24)
+_PLAIN_REPLIES = {"decode_responses": False, "protocol": None, "legacy_responses": True, "encoding": "utf-8"}
+
+
+def connect(
+    server: str | redis.Redis | None = None, model: str = DEFAULT_MODEL, prefix: str | None = None
+) -> Store:
+    """Nothing is sent until the first command. With no server, `REDIS_URL` names it."""
+    settings = Settings.read(prefix)
+    Request.checked({"model": model})
+    if server is None or isinstance(server, str):
+        return Store(_from_url(server or settings.redis_url), settings.prefix, model)
+    if not isinstance(server, redis.Redis):
+        raise InvalidInput(f"Give a Redis URL or a redis.Redis, not {type(server).__name__}.")
+    return Store(_with_plain_replies(server), settings.prefix, model)
+
+
+def greet(store: Store) -> None:
+    """Fail at once on a wrong address or password. A server that has answered is waited for from then on."""
+    with translated_errors(store):
+        store.redis.ping()
+    if store.redis.get_retry() is None:
+        store.redis.set_retry(_THROUGH_A_RESTART)
+
+
+def address(store: Store) -> str:
+    """Where the server is, without the credentials."""
+    options = store.redis.get_connection_kwargs()
+    return str(options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}")
+
+
+@contextmanager
+def translated_errors(store: Store | None = None) -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise translate(error, store) from None
+
+
+def translate(error: redis.RedisError, store: Store | None = None) -> RankqError:
+    server = f"Redis at {address(store)}" if store else "Redis"
+    # A failed pipeline quotes its command, which holds users' data.
+    cause = str(error).rpartition("caused error: ")[2].partition("\n")[0].rstrip(". ")
+    if isinstance(error, redis.AuthenticationError):
+        return RedisUnavailable(
+            f"{server} refused the credentials. Check the user and password in REDIS_URL."
+        )
+    if isinstance(error, redis.ConnectionError | redis.TimeoutError):
+        return RedisUnavailable(f"Cannot reach {server} ({cause}). Start it, or set REDIS_URL.")
+    if isinstance(error, redis.exceptions.OutOfMemoryError) or "'maxmemory'" in cause:
+        return StorageError(f"{server} is full. Raise its maxmemory or free some, then try again.")
+    if isinstance(error, redis.exceptions.NoPermissionError):
+        return StorageError(f"{server} denied a command ({cause}). Widen the user's ACL.")
+    return StorageError(f"{server} refused a command: {cause}.")
+
+
+def _from_url(url: str) -> redis.Redis:
+    try:
+        # redis-py's own limit of 100 connections would fail the 101st thread of a web app.
+        server = redis.Redis.from_url(url, max_connections=10_000)
+        server.connection_pool.connection_class(**server.get_connection_kwargs())  # checks the URL's options
+    except (ValueError, TypeError, redis.RedisError):
+        # The parser's message can quote the password.
+        raise InvalidInput(
+            "The Redis URL is not valid. Write redis://[user:password@]host:6379/0, rediss://... or "
+            "unix:///path, with special characters in the password percent-encoded."
+        ) from None
+    return _with_plain_replies(server)
+
+
+def _with_plain_replies(server: redis.Redis) -> redis.Redis:
+    """RQ and the store need bytes in redis-py's default shapes. The app's own object is left as it is."""
+    options = server.get_connection_kwargs()
+    if all(options.get(name, value) == value for name, value in _PLAIN_REPLIES.items()):
+        return server
+    pool: Any = copy.copy(server.connection_pool)
+    pool.connection_kwargs = options | _PLAIN_REPLIES
+    pool.reset()
+    return redis.Redis(connection_pool=pool)
