@@ -1,0 +1,1 @@
+"""`rankq demo`: the whole loop in one process, on a generated shop or the user's own file."""
