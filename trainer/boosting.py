@@ -1,0 +1,183 @@
+"""Fits XGBoost to groups of labelled rows, and stops when later groups stop gaining."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import xgboost
+
+from rankq.shared.arrays import Array, Floats, Offsets, offsets_of
+from rankq.shared.errors import InvalidInput
+from rankq.shared.forest import Forest
+from rankq.trainer.metrics import formulas
+from rankq.trainer.options import Objective
+from rankq.trainer.parameters import DEFAULTS, by_main_name, cause_of, check_parameters
+
+__all__ = ["Fit", "Groups", "check_parameters", "fit"]
+
+CHECK_EVERY = 5  # rounds
+PATIENCE = 50  # rounds
+
+
+class Groups(NamedTuple):
+    features: Floats  # [rows, features]
+    labels: Floats  # zero or more
+    offsets: Offsets
+    weights: Floats | None = None  # per row
+
+    def take(self, groups: Array) -> "Groups":
+        sizes = np.diff(self.offsets)[groups]
+        offsets = offsets_of(sizes)
+        rows = np.repeat(self.offsets[groups] - offsets[:-1], sizes) + np.arange(offsets[-1])
+        weights = None if self.weights is None else self.weights[rows]
+        return Groups(self.features[rows], self.labels[rows], offsets, weights)
+
+
+class Fit(NamedTuple):
+    booster: xgboost.Booster  # cut to its best round
+    forest: Forest
+    curves: dict[str, list[float]]
+    importance: dict[str, float]
+
+    def arrays(self) -> dict[str, Array]:
+        """The ranker's part of a release."""
+        return self.forest.arrays() | {"booster": np.frombuffer(self.booster.save_raw("ubj"), np.uint8)}
+
+
+def fit(
+    train: Groups,
+    validation: Groups | None,
+    *,
+    objective: Objective = "pointwise",
+    parameters: dict[str, Any] | None = None,
+    seed: int = 0,
+    most_rounds: int = 300,
+    names: Sequence[str] = (),
+    scheduler: str | None = None,
+    patience: int = PATIENCE,
+) -> Fit:
+    """Without a relevant row to validate on, all `most_rounds` are kept."""
+    booster, curve = boost(
+        train, validation, objective, parameters or {}, seed, most_rounds, scheduler, patience
+    )
+    if curve:
+        booster = booster[: int(np.argmax(curve)) + 1]
+    curves = {"validation NDCG@10": curve} if curve else {}
+    return Fit(booster, Forest.from_booster(booster), curves, importance([booster], names))
+
+
+def boost(
+    train: Groups,
+    validation: Groups | None,
+    objective: Objective,
+    parameters: dict[str, Any],
+    seed: int,
+    most_rounds: int,
+    scheduler: str | None = None,
+    patience: int = PATIENCE,
+) -> tuple[xgboost.Booster, list[float]]:
+    """Every tree that was grown, and the validation's NDCG@10 by round."""
+    settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
+    train = train._replace(labels=_targets(train.labels, settings["objective"]))
+    watched = validation is not None and validation.labels.any()
+    callbacks = [_EarlyStop(validation, most_rounds, patience)] if validation and watched else []
+    try:
+        if scheduler:
+            from rankq.trainer import cluster
+
+            booster = cluster.train(scheduler, settings, train, most_rounds, callbacks)
+        else:
+            booster = grow(settings, train, most_rounds, callbacks)
+    except xgboost.core.XGBoostError as error:
+        raise InvalidInput(f"XGBoost could not train: {cause_of(error)}") from None
+    return booster, orjson.loads(booster.attr("curve") or "[]")
+
+
+def grow(
+    settings: dict[str, Any],
+    train: Groups,
+    rounds: int,
+    callbacks: Sequence[xgboost.callback.TrainingCallback],
+) -> xgboost.Booster:
+    sizes, weights = np.diff(train.offsets), train.weights
+    grouped: dict[str, Any] = {}
+    if settings["objective"].startswith("rank:"):
+        grouped["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))
+        if weights is not None:  # XGBoost's ranking objectives weigh whole groups
+            weights = np.bincount(grouped["qid"], weights) / sizes[sizes > 0]
+    if settings["tree_method"] == "hist":
+        bins = settings.get("max_bin")
+        data: xgboost.DMatrix = xgboost.QuantileDMatrix(
+            train.features,
+            train.labels,
+            weight=weights,
+            max_bin=bins,
+            nthread=settings.get("nthread"),
+            **grouped,
+        )
+    else:
+        data = xgboost.DMatrix(train.features, train.labels, weight=weights, **grouped)
+    return xgboost.train(settings, data, rounds, callbacks=callbacks)
+
+
+def importance(boosters: Sequence[xgboost.Booster], names: Sequence[str]) -> dict[str, float]:
+    """Each feature's share of the gain, largest first."""
+    gains = np.zeros(boosters[0].num_features())
+    for booster in boosters:
+        for key, gain in booster.get_score(importance_type="total_gain").items():
+            gains[int(key[1:])] += gain
+    shares = (gains / (gains.sum() or 1)).tolist()
+    return dict(sorted(zip(names, shares, strict=False), key=lambda pair: -pair[1]))
+
+
+def _settings(objective: Objective, parameters: dict[str, Any]) -> dict[str, Any]:
+    if objective == "pointwise":
+        kept = {
+            name: value for name, value in parameters.items() if not name.startswith(("lambdarank_", "ndcg_"))
+        }
+        return {"objective": "binary:logistic"} | kept
+    # `_targets` works out the gains, since XGBoost's own take only whole labels up to 31.
+    return parameters | {"objective": objective, "ndcg_exp_gain": False}
+
+
+def _targets(labels: Floats, loss: str) -> Floats:
+    top = float(labels.max(initial=0)) or 1.0
+    if loss == "rank:map":
+        return (labels > 0).astype(np.float32)
+    if loss == "rank:ndcg":
+        return np.asarray(np.exp2(labels * min(1, 31 / top)) - 1, np.float32)
+    return labels / np.float32(top) if loss.endswith(":logistic") else labels
+
+
+class _EarlyStop(xgboost.callback.TrainingCallback):
+    """Watches rankq's own NDCG: XGBoost's scores a group with nothing relevant as 1."""
+
+    def __init__(self, validation: Groups, most_rounds: int, patience: int) -> None:
+        super().__init__()
+        self.validation, self.most_rounds, self.patience = validation, most_rounds, patience
+        self.margins = np.zeros(len(validation.labels), np.float32)
+        # Rows may come sorted by label or by a channel's score, which must not decide ties.
+        self.order = formulas.ranked_order(
+            np.random.default_rng(0).random(len(self.margins)), validation.offsets
+        )
+        self.curve: list[float] = []
+
+    def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: Any) -> bool:
+        rounds = epoch + 1
+        if rounds % CHECK_EVERY and rounds < self.most_rounds:
+            return False
+        features, labels, offsets, _ = self.validation
+        self.margins = model.inplace_predict(
+            features,
+            iteration_range=(len(self.curve), rounds),
+            predict_type="margin",
+            base_margin=self.margins,
+        )
+        ranking = formulas.Ranking.by_score(self.margins[self.order], labels[self.order], offsets)
+        figure = formulas.mean(formulas.ndcg(ranking))
+        since = np.linspace(self.curve[-1] if self.curve else 0, figure, rounds - len(self.curve) + 1)
+        self.curve += since[1:].tolist()
+        # An attribute travels with the booster, also back from a cluster.
+        model.set_attr(curve=orjson.dumps(self.curve).decode())
+        return rounds - 1 - int(np.argmax(self.curve)) >= self.patience

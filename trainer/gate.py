@@ -1,0 +1,50 @@
+"""Decides whether a release may go live, and publishes it."""
+
+import numpy as np
+
+from rankq.shared.arrays import Array
+from rankq.shared.release import Release
+from rankq.shared.store import experiments, models, releases
+from rankq.shared.store.keys import Store
+from rankq.trainer.metrics import formulas
+
+FEWEST_UNITS = 30
+TOLERANCE = 0.03
+CONFIDENCE = 0.99
+
+
+def can_judge(figures: Array, units: Array | None = None) -> bool:
+    """Whether enough users or queries have a figure for a comparison to mean anything."""
+    judged = np.flatnonzero(~np.isnan(figures))
+    return len(judged if units is None else np.unique(units[judged])) >= FEWEST_UNITS
+
+
+def clearly_worse(
+    ours: Array, theirs: Array, units: Array | None = None, tolerance: float = TOLERANCE
+) -> bool:
+    """Whether, on the same groups, the loss is both beyond chance and above `tolerance` of their mean."""
+    gains = ours - theirs
+    if not can_judge(gains, units):
+        return False
+    gain = formulas.bootstrap(gains, units, CONFIDENCE)
+    return gain.high < 0 and -gain.mean > tolerance * formulas.mean(theirs)
+
+
+def publish(
+    store: Store,
+    release: Release,
+    objection: str | None = None,
+    force: bool = False,
+    only_over: str | None = None,
+) -> Release:
+    """Store the release and make it live, or raise `ReleaseRefused` once it is stored."""
+    models.register(store)
+    stored = releases.put(store, release, objection)
+    try:
+        if objection and not force:
+            raise releases.refusal(stored.id, objection)
+        releases.make_live(store, stored.id, force, only_over)
+    finally:
+        experiment = experiments.current(store)
+        releases.prune(store, in_use=experiment.releases if experiment else ())
+    return stored

@@ -1,0 +1,22 @@
+"""What the user may set about a training."""
+
+from typing import Any, Literal, get_args
+
+from pydantic import Field
+
+from rankq.shared.messages.fields import EventType, Message
+
+Objective = Literal["pointwise", "rank:pairwise", "rank:ndcg", "rank:map"]
+OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
+
+
+class TrainOptions(Message):
+    seed: int = Field(0, ge=0, lt=2**31)
+    objective: Objective | None = None  # None leaves the choice to the trainer
+    compare: bool = False  # fit every objective, and record each one's figures
+    parameters: dict[str, Any] = Field(default_factory=dict)  # XGBoost's, over the trainer's own
+    rounds: int | None = Field(None, ge=1, le=10_000)  # the most boosting rounds
+    grades: dict[EventType, float] = Field(default_factory=dict)
+    refresh: bool = False
+    force: bool = False
+    scheduler: str | None = None
