@@ -1,0 +1,91 @@
+"""The list of models, and the checks that come before storing anything in one."""
+
+import re
+import time
+from collections.abc import Iterator
+
+import redis
+
+from rankq.shared.errors import StorageError
+from rankq.shared.store.keys import Store
+
+FORMAT = 1
+
+
+def names(store: Store) -> list[str]:
+    return sorted(name.decode() for name in store.redis.hkeys(_formats_key(store)))
+
+
+def register(store: Store) -> None:
+    if check_format(store):
+        return
+    with store.redis.pipeline() as pipe:
+        # Catalogue versions count up from here, so they never repeat those of a deleted namesake.
+        pipe.hsetnx(state_key(store), "born", time.time_ns() // 1000)
+        pipe.hsetnx(_formats_key(store), store.model, FORMAT)
+        pipe.execute()
+
+
+def admit(store: Store) -> None:
+    """Call this before storing events, items or users."""
+    check_safe(store)
+    register(store)
+
+
+def check_format(store: Store) -> bool:
+    """Refuse data from a newer rankq. Returns whether the model exists."""
+    stored = store.redis.hget(_formats_key(store), store.model)
+    if stored is not None and int(stored) > FORMAT:
+        raise StorageError(
+            f"Model {store.model} is stored in format {int(stored)}, and this rankq reads format {FORMAT}. "
+            "Upgrade rankq."
+        )
+    return stored is not None
+
+
+def check_safe(store: Store) -> None:
+    memory = _memory(store)
+    policy = memory.get("maxmemory_policy", "")
+    if memory.get("maxmemory") and policy.startswith("allkeys"):
+        raise StorageError(
+            f"This Redis may evict your events (maxmemory-policy is {policy}), so nothing was stored. "
+            "Set maxmemory-policy to noeviction."
+        )
+
+
+def free_bytes(store: Store) -> int | None:
+    """None where the server has no limit."""
+    memory = _memory(store)
+    return int(memory["maxmemory"]) - int(memory["used_memory"]) if memory.get("maxmemory") else None
+
+
+def delete(store: Store) -> int:
+    """Returns how many keys went. The name goes last, so an interrupted deletion can be run again."""
+    check_format(store)
+    removed = sum(store.redis.unlink(*keys) for keys in keys_under(store, store.key("")))
+    return int(removed + store.redis.hdel(_formats_key(store), store.model))
+
+
+def keys_under(store: Store, prefix: str) -> Iterator[list[bytes]]:
+    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
+    cursor = None
+    while cursor != 0:
+        cursor, keys = store.redis.scan(cursor or 0, match=pattern, count=2_000)
+        if keys:
+            yield keys
+
+
+def state_key(store: Store) -> str:
+    """A hash of the model's birth time, its count of catalogue changes and its default rules."""
+    return store.key("catalogue")
+
+
+def _formats_key(store: Store) -> str:
+    return store.global_key("models")
+
+
+def _memory(store: Store) -> dict[str, str]:
+    try:
+        return dict(store.redis.info("memory"))
+    except redis.ResponseError:  # INFO is not granted to this user, or the server lacks it
+        return {}
