@@ -1,0 +1,49 @@
+"""What becomes of an item once a user meets it. Rates, because raw counts drift as the log grows."""
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Floats
+from rankq.shared.queries import Candidates, Queries
+from rankq.shared.recall.kit.channel import Arrays, Signal
+from rankq.shared.recall.kit.past import Past
+from rankq.shared.recall.kit.ranked import by_item, gather
+
+_MOST_TYPES = 8
+_PRIOR_USERS = 5
+_PRIOR_IMPRESSIONS = 50
+
+
+class ItemRates(Signal):
+    name = "item"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self.features = tuple(arrays["names"].tolist())
+
+    @classmethod
+    def build(cls, past: Past) -> Arrays | None:
+        pairs = past.pairs
+        users = np.bincount(pairs.item, minlength=past.items)
+        commonest = sorted(past.users_by_type.items(), key=lambda pair: (-pair[1].sum(), pair[0]))
+        totals = {
+            "liking": np.bincount(pairs.item, pairs.strength, past.items),
+            "repeat rate": np.bincount(pairs.item, pairs.times > 1, past.items),
+            "events a user": np.bincount(pairs.item, np.log2(pairs.times.clip(max=32)), past.items),
+        } | {f"{name or 'untyped'} rate": count for name, count in commonest[:_MOST_TYPES]}
+        rates = {name: _smoothed(total, users, _PRIOR_USERS) for name, total in totals.items()}
+        if past.impressions.any():
+            rates["click rate"] = _smoothed(past.clicks, past.impressions, _PRIOR_IMPRESSIONS)
+        varying = {name: rate for name, rate in rates.items() if np.ptp(rate[0]) > 1e-6}
+        if not varying:
+            return None
+        columns, means = zip(*varying.values(), strict=True)
+        return {"names": np.array(list(varying)), "numbers": by_item(list(columns), list(means))}
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        gather(self.arrays["numbers"], candidates.item, out)
+
+
+def _smoothed(successes: Array, trials: Array, prior: int) -> tuple[Floats, float]:
+    """Each item's rate, drawn towards the overall one, and that one."""
+    overall = float(successes.sum() / trials.sum())
+    return (successes + prior * overall) / (trials + prior), overall

@@ -1,0 +1,98 @@
+"""An item's numbers, such as its price or its fame, and how far each is from what the user tends to pick."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rankq.shared.arrays import Floats, Ints, Offsets, kernel
+from rankq.shared.features.numbers import as_number, usable_attributes
+from rankq.shared.queries import ALL, RECENT, Candidates, Queries
+from rankq.shared.recall.kit.channel import Arrays, Signal
+from rankq.shared.recall.kit.past import Past, heat
+from rankq.shared.recall.kit.ranked import by_item, gather
+
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+_HISTORY = 100
+_MOST_NEW = 2_000
+
+
+class Traits(Signal):
+    """Columns: first the numbers measured from events, then numeric attributes, then categories."""
+
+    name = "trait"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        measured, self.own = arrays["measured"].tolist(), arrays["names"].tolist()
+        self.compared = measured + self.own[: int(arrays["numeric"].sum())]
+        gaps = (f"{name} against {view} taste" for name in self.compared for view in ("recent", "all"))
+        self.features = (*gaps, *(f"{name} value" for name in self.own))
+        self.attributes = np.ascontiguousarray(arrays["numbers"][:, len(measured) :])
+
+    @classmethod
+    def build(cls, past: Past) -> Arrays:
+        one_user = 1 / len(past.pairs.item)
+        measured = {
+            "all-time fame": np.log(heat(past.pairs, past.items, np.inf) + one_user),
+            "current fame": np.log(heat(past.pairs, past.items, 0.04) + one_user),
+            "time on offer": past.item_age,
+        }
+        records = [_with_year(fields) for fields in past.item_fields]
+        kinds = dict(sorted(usable_attributes(records).items(), key=lambda pair: not pair[1]))
+        own = [np.array([as_number(fields, *kind) for fields in records]) for kind in kinds.items()]
+        unknown = [np.log(one_user), np.log(one_user), 0.0] + [np.nan] * len(own)
+        return {
+            "measured": np.array(list(measured)),
+            "names": np.array(list(kinds), str),
+            "numeric": np.array(list(kinds.values()), bool),
+            "numbers": by_item([*measured.values(), *own], unknown),
+        }
+
+    def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
+        numbers = self.arrays["numbers"]
+        added = numbers[-1:].repeat(len(fields) + 1, axis=0)
+        kinds = list(zip(self.own, self.arrays["numeric"], strict=True))
+        for row in range(len(fields))[-_MOST_NEW:]:
+            record = _with_year(fields[row])
+            added[row, len(self.arrays["measured"]) :] = [as_number(record, *kind) for kind in kinds]
+        return type(self)(self.arrays | {"numbers": np.vstack([numbers[:-1], added])})
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        gaps = 2 * len(self.compared)
+        history = queries.offsets, queries.item, queries.weight
+        _against_taste(self.arrays["numbers"], *history, candidates.offsets, candidates.item, out[:gaps])
+        gather(self.attributes, candidates.item, out[gaps:])
+
+
+def _with_year(fields: dict[str, Any]) -> dict[str, Any]:
+    """Titles of films, wines and cars often carry a year that no column does."""
+    years = _YEAR.findall(fields.get("title") or "")
+    return {"year in title": int(years[-1])} | fields if years else fields
+
+
+@kernel
+def _against_taste(
+    numbers: Floats,
+    offsets: Offsets,
+    items: Ints,
+    weights: Floats,
+    candidate_offsets: Offsets,
+    candidates: Ints,
+    out: Floats,
+) -> None:
+    for q in range(len(offsets) - 1):
+        for trait in range(len(out) // 2):
+            recent = recent_weight = overall = overall_weight = np.float32(0)
+            for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _HISTORY)):
+                value = numbers[items[entry], trait]
+                if not np.isnan(value):
+                    recent += value * weights[entry, RECENT]
+                    recent_weight += weights[entry, RECENT]
+                    overall += value * weights[entry, ALL]
+                    overall_weight += weights[entry, ALL]
+            recent, overall = recent / recent_weight, overall / overall_weight  # NaN with no history
+            for row in range(candidate_offsets[q], candidate_offsets[q + 1]):
+                value = numbers[candidates[row], trait]
+                out[2 * trait, row], out[2 * trait + 1, row] = value - recent, value - overall

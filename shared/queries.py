@@ -1,0 +1,193 @@
+"""A batch of queries: each user's history, summed up in the form that the channels read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankq.shared import scratch
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, Times, kernel
+from rankq.shared.history import WINDOW
+
+# A moment is all that a user did at one time, such as a basket. A view weighs each moment by
+# its decay to the power of the number of moments since.
+VIEWS = ("last", "recent", "lasting", "all")
+LAST, RECENT, LASTING, ALL = range(len(VIEWS))
+_DECAYS = (0.0, 0.7, 0.95, 1.0)
+
+# The columns of `Queries.visits`, and of `Queries.activity`.
+TIMES, MOMENTS_AGO, SINCE_LAST, SINCE_FIRST, LAST_GRADE, SINCE_SECOND_LAST = range(6)
+EVENTS, MOMENTS, IDLE, TENURE, LAST_GAP = range(5)
+
+
+class Events(NamedTuple):
+    """Columns of events. Each history is a run of them, oldest first."""
+
+    time: Times
+    item: Ints  # the snapshot's index, or -1 for an item that it does not know
+    grade: Floats
+
+
+@dataclass
+class Queries:
+    """Query q owns entries offsets[q]:offsets[q + 1]: its distinct items, newest first."""
+
+    offsets: Offsets
+    item: Ints  # [entries]
+    share: Floats  # [entries, views]: the share of the view's moments that held the item
+    weight: Floats  # [entries, views]: the same, scaled to sum to 1 over a query
+    visits: Floats  # [entries, 6]
+    activity: Floats  # [queries, 5]
+    attributes: Sequence[dict[str, Any] | None]
+    eligible: Bytes  # [queries, bytes]: an item set each
+    memo: dict[str, Any] = field(default_factory=dict)  # what a channel's recall leaves for its scoring
+
+    def __len__(self) -> int:
+        return len(self.eligible)
+
+    @property
+    def capacity(self) -> int:
+        """Above every item index."""
+        return int(self.eligible.shape[1]) * 8
+
+
+class Candidates(NamedTuple):
+    """Query q owns rows offsets[q]:offsets[q + 1]."""
+
+    offsets: Offsets
+    item: Ints
+    channels: Ints  # a bit for each channel that recalled it
+
+
+def summarise(
+    events: Events,
+    starts: Offsets,
+    ends: Offsets,
+    at: Times,
+    attributes: Sequence[dict[str, Any] | None],
+    eligible: Bytes,
+) -> Queries:
+    """Query q is asked at at[q], with the history events[starts[q]:ends[q]]."""
+    room = int(np.minimum(ends - starts, WINDOW).sum())
+    queries = Queries(
+        offsets=np.zeros(len(at) + 1, np.int64),
+        item=np.empty(room, np.int32),
+        share=np.zeros((room, len(VIEWS)), np.float32),
+        weight=np.empty((room, len(VIEWS)), np.float32),
+        visits=np.empty((room, 6), np.float32),
+        activity=np.full((len(at), 5), np.nan, np.float32),
+        attributes=attributes,
+        eligible=eligible,
+    )
+    entries = (queries.offsets, queries.item, queries.share, queries.visits)
+    _walk_histories(*events, starts, ends, at, scratch.slots(queries.capacity), *entries, queries.activity)
+    _scale_shares(queries.offsets, queries.share, queries.weight, queries.activity)
+    return queries
+
+
+@kernel
+def _window_start(time: Times, start: int, end: int) -> int:
+    """Never in the middle of a moment, whose events have no order, unless there is no other."""
+    first = max(start, end - WINDOW)
+    if first > start and time[first] < time[end - 1]:
+        while time[first] == time[first - 1]:
+            first += 1
+    return first
+
+
+@kernel
+def _sort(items: Ints, start: int, end: int) -> None:
+    """A Shell sort: quick on a basket, and far quicker to compile than NumPy's."""
+    gap = end - start
+    while gap > 1:
+        gap = (gap + 2) // 4 if gap > 5 else 1
+        for place in range(start + gap, end):
+            moved = items[place]
+            while place - gap >= start and items[place - gap] > moved:
+                items[place] = items[place - gap]
+                place -= gap
+            items[place] = moved
+
+
+@kernel
+def _walk_histories(
+    time: Times,
+    event_item: Ints,
+    grade: Floats,
+    starts: Offsets,
+    ends: Offsets,
+    at: Times,
+    slot: Ints,
+    offsets: Offsets,
+    item: Ints,
+    share: Floats,
+    visits: Floats,
+    activity: Floats,
+) -> None:
+    """Go back through each history, a moment at a time. slot[item] is the item's entry plus 1."""
+    count = 0
+    for q in range(len(at)):
+        first, end = _window_start(time, starts[q], ends[q]), ends[q]
+        activity[q, EVENTS] = end - first
+        moments, recent, lasting = 0, 1.0, 1.0
+        while end > first:
+            begin, known = end, count
+            while begin > first and time[begin - 1] == time[end - 1]:
+                begin -= 1
+                if event_item[begin] >= 0 and slot[event_item[begin]] == 0:
+                    slot[event_item[begin]] = 1
+                    item[count] = event_item[begin]
+                    count += 1
+            _sort(item, known, count)
+            since = max(at[q] - time[begin], 0.0)
+            for entry in range(known, count):
+                slot[item[entry]] = entry + 1
+                visits[entry, TIMES], visits[entry, MOMENTS_AGO] = 0, moments
+                visits[entry, SINCE_LAST], visits[entry, SINCE_SECOND_LAST] = since, np.nan
+                visits[entry, LAST_GRADE] = np.inf
+            for event in range(begin, end):
+                if event_item[event] < 0:
+                    continue
+                entry = slot[event_item[event]] - 1
+                visits[entry, TIMES] += 1
+                visits[entry, SINCE_FIRST] = since
+                if entry >= known:
+                    visits[entry, LAST_GRADE] = min(visits[entry, LAST_GRADE], grade[event])
+                elif np.isnan(visits[entry, SINCE_SECOND_LAST]):
+                    visits[entry, SINCE_SECOND_LAST] = since
+                # A return or a low rating also takes back the likes before it.
+                liking = np.sqrt(grade[event]) if visits[entry, LAST_GRADE] > 0 else 0.0
+                share[entry, LAST] += liking if moments == 0 else 0.0
+                share[entry, RECENT] += liking * recent
+                share[entry, LASTING] += liking * lasting
+                share[entry, ALL] += liking
+            if moments == 0:
+                activity[q, IDLE] = since
+            elif moments == 1:
+                activity[q, LAST_GAP] = time[end] - time[begin]
+            activity[q, TENURE] = since
+            moments, end = moments + 1, begin
+            # Tiny floats are slow to multiply, so a weight that no longer matters becomes 0.
+            recent = recent * _DECAYS[RECENT] if recent > 1e-6 else 0.0
+            lasting = lasting * _DECAYS[LASTING] if lasting > 1e-6 else 0.0
+        activity[q, MOMENTS] = moments
+        offsets[q + 1] = count
+        for entry in range(offsets[q], count):
+            slot[item[entry]] = 0
+
+
+@kernel
+def _scale_shares(offsets: Offsets, share: Floats, weight: Floats, activity: Floats) -> None:
+    for q in range(len(activity)):
+        moments = activity[q, MOMENTS]
+        for view in range(len(_DECAYS)):
+            decay = _DECAYS[view]
+            per_moment = 1 / moments if decay == 1 else (1 - decay) / (1 - decay**moments)
+            total = 1e-12
+            for entry in range(offsets[q], offsets[q + 1]):
+                total += share[entry, view]
+            per_query = 1 / total
+            for entry in range(offsets[q], offsets[q + 1]):
+                weight[entry, view] = share[entry, view] * per_query
+                share[entry, view] *= per_moment

@@ -1,0 +1,90 @@
+"""From features to scores between 0 and 1: by trees, or by a blend of the channels' own orders."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from rankq.shared.arrays import Floats, Ints, Offsets, kernel
+from rankq.shared.forest import Forest
+from rankq.shared.queries import Candidates
+from rankq.shared.recall.kit.ranked import no_places, offer
+from rankq.shared.release import Release
+from rankq.shared.snapshot import Snapshot
+
+_TIE_BREAK = 1e-4  # hot's say in a blend that gives it none
+
+
+class Ranker(Protocol):
+    def score(self, columns: Floats, offsets: Offsets) -> Floats: ...
+
+
+class Aligned:
+    """Puts a snapshot's features in the order that trees were fitted on. One that it lacks is missing."""
+
+    def __init__(self, given: Sequence[str], wanted: Sequence[str]) -> None:
+        place = {name: row for row, name in enumerate(given)}
+        self.same = list(given) == list(wanted)
+        self.rows = np.array([place.get(name, -1) for name in wanted])
+
+    def __call__(self, columns: Floats) -> Floats:
+        if self.same:
+            return columns
+        aligned = columns[self.rows]
+        aligned[self.rows < 0] = np.nan
+        return aligned
+
+
+class Trees:
+    def __init__(self, snapshot: Snapshot, forest: Forest, features: Sequence[str]) -> None:
+        self.forest = forest
+        self.align = Aligned(snapshot.features, features)
+
+    def score(self, columns: Floats, offsets: Offsets) -> Floats:
+        margins = self.forest.predict(self.align(columns))
+        scores: Floats = 1 / (1 + np.exp(-margins.clip(-60, 60)))
+        return scores
+
+
+class Blend:
+    """A weighted mean of the channels' scores, each over its best in the query."""
+
+    def __init__(self, snapshot: Snapshot, weights: Mapping[str, float]) -> None:
+        weights = {"hot": _TIE_BREAK} | dict(weights)
+        used = [channel for channel in snapshot.channels if weights.get(channel.name)]
+        self.rows = np.array([snapshot.features.index(f"{c.name}: {c.features[0]}") for c in used])
+        self.weights = np.array([weights[channel.name] for channel in used], np.float32)
+        self.weights /= self.weights.sum()
+
+    def score(self, columns: Floats, offsets: Offsets) -> Floats:
+        scores: Floats = self.parts(columns, offsets).sum(axis=0)
+        return scores
+
+    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
+        """[channels, rows]: what each adds to a score."""
+        own, sizes = np.fmax(columns[self.rows], 0), np.diff(offsets)
+        best = np.maximum.reduceat(own, offsets[:-1][sizes > 0], axis=1).repeat(sizes[sizes > 0], axis=1)
+        parts: Floats = self.weights[:, None] * own / (best + np.float32(1e-30))
+        return parts
+
+
+def ranker_of(release: Release, snapshot: Snapshot) -> Ranker:
+    if "blend" in release.settings:
+        return Blend(snapshot, release.settings["blend"])
+    return Trees(snapshot, Forest.from_arrays(release.arrays), release.settings["features"])
+
+
+def best_rows(scores: Floats, candidates: Candidates, count: int) -> Ints:
+    """[queries, count] rows, padded with -1. Of equal scores, the one recalled first leads."""
+    return _best_rows(scores, candidates.offsets, count)
+
+
+@kernel
+def _best_rows(scores: Floats, offsets: Offsets, count: int) -> Ints:
+    rows, kept = no_places(len(offsets) - 1, count)
+    for q in range(len(rows)):
+        for row in range(offsets[q], offsets[q + 1]):
+            score = max(scores[row], np.float32(1e-37))  # `offer` takes only what is above 0
+            if score > kept[q, count - 1]:
+                offer(rows[q], kept[q], np.int32(row), score)
+    return rows

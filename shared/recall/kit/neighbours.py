@@ -1,0 +1,70 @@
+"""Count which items stand near each other in users' histories."""
+
+import numpy as np
+
+from rankq.shared.arrays import Floats, Ints, Offsets, Times, kernel, offsets_of
+from rankq.shared.recall.kit.past import Past
+from rankq.shared.recall.kit.ranked import no_places, offer
+from rankq.shared.recall.kit.table import Table
+
+_HALF_LIFE = 0.5  # of a pair's age
+_ONE_SITTING = 3600.0  # seconds; a pair further apart counts for less
+
+
+def nearby(past: Past, *, before: int, after: int, same_moment: float, damping: float, width: int) -> Table:
+    """Row i: the items within a window of events around i, as a share of i's users.
+
+    `same_moment` is the weight of a pair in one basket, and `damping` the power of an item's
+    popularity that its weight is divided by. A user counts once for each pair of items.
+    """
+    likes = past.likes
+    freshness = np.exp2(-likes.age / np.float32(_HALF_LIFE))
+    users = np.bincount(past.pairs.item, np.exp2(-past.pairs.age / _HALF_LIFE), past.items)
+    scale = ((users / users.mean() + 1) ** -damping).astype(np.float32)
+    places = offsets_of(np.bincount(likes.item, minlength=past.items)), np.argsort(likes.item, kind="stable")
+    columns = likes.user, likes.item, likes.moment, likes.time, freshness
+    items, weights = _count(*places, *columns, before, after, same_moment, scale, width)
+    return Table.from_padded(items, weights / (users[:, None] + 2).astype(np.float32))
+
+
+@kernel
+def _count(
+    offsets: Offsets,
+    events_by_item: Offsets,
+    user: Ints,
+    item: Ints,
+    moment: Ints,
+    time: Times,
+    freshness: Floats,
+    before: int,
+    after: int,
+    same_moment: float,
+    scale: Floats,
+    width: int,
+) -> tuple[Ints, Floats]:
+    best, scores = no_places(len(scale), width)
+    sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale), np.int32)
+    last_user = np.zeros(len(scale), np.int32)  # plus 1, so that 0 means untouched
+    for source in range(len(scale)):
+        size = 0
+        for place in range(offsets[source + 1] - 1, offsets[source] - 1, -1):
+            event = events_by_item[place]
+            for other in range(max(event - before, 0), min(event + after + 1, len(item))):
+                target, steps = item[other], abs(moment[other] - moment[event])
+                if user[other] != user[event] or target == source or last_user[target] == user[event] + 1:
+                    continue
+                if steps == 0 and same_moment == 0:
+                    continue
+                if last_user[target] == 0:
+                    touched[size] = target
+                    size += 1
+                last_user[target] = user[event] + 1
+                closeness = same_moment if steps == 0 else 1 / np.sqrt(steps)
+                sitting = 1.0 if abs(time[other] - time[event]) < _ONE_SITTING else 0.5
+                sums[target] += closeness * sitting * freshness[event]
+        for place in range(size):
+            target = touched[place]
+            if sums[target] * scale[target] > scores[source, width - 1]:
+                offer(best[source], scores[source], target, sums[target] * scale[target])
+            sums[target], last_user[target] = 0, 0
+    return best, scores

@@ -1,0 +1,38 @@
+"""Fields as tokens. A token is a hash, so a release holds none of the text."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+_NOT_ATTRIBUTES = frozenset({"item_id", "user_id", "title", "tags", "created_at", "available"})
+_WORD = re.compile(r"\w{2,}")
+
+
+@lru_cache(maxsize=100_000)
+def token(field: str, text: str) -> int:
+    name = f"{field}={text.strip().casefold()}".encode(errors="replace")
+    return int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
+
+
+def attributes(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((name, value) for name, value in fields.items() if name not in _NOT_ATTRIBUTES)
+
+
+def attribute_tokens(fields: dict[str, Any]) -> set[int]:
+    """One for each text in an attribute, be it a list or `a|b`."""
+    return {
+        token(name, part)
+        for name, value in attributes(fields)
+        for text in (value if isinstance(value, list) else [value])
+        if isinstance(text, str)
+        for part in text.split("|")
+        if part.strip()
+    }
+
+
+def item_tokens(fields: dict[str, Any]) -> list[int]:
+    tags = {token("tags", tag) for tag in fields.get("tags") or ()}
+    words = {token("title", word) for word in _WORD.findall(fields.get("title") or "")}
+    return sorted(tags | words | attribute_tokens(fields))

@@ -1,0 +1,94 @@
+"""Each request's history as the pipeline reads it: stored events and inline ones, up to its time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Bytes, Offsets, Times, offsets_of
+from rankq.shared.grading import Grading, grade
+from rankq.shared.history import EVENT, NO_TIME, History
+from rankq.shared.item_index import ItemIndex
+from rankq.shared.messages.records import RecentEvent
+from rankq.shared.queries import Events
+
+_FAR_FUTURE = 366 * 86400.0
+_INLINE_STEP = 0.001  # seconds between inline events that have no time
+_MOST_TYPES = 256
+
+
+class Asked(NamedTuple):
+    history: History
+    inline: Sequence[RecentEvent] | None = None
+    at: float | None = None
+
+
+class Timelines(NamedTuple):
+    """Request q's history is events[starts[q]:ends[q]]."""
+
+    events: Events
+    type: Bytes  # of each event: a place in `types`
+    types: list[str]
+    starts: Offsets
+    ends: Offsets
+    at: Times
+
+
+def undated(times: Times, now: float) -> Times:
+    """A date far ahead is a mistake, and would otherwise stay the user's last moment for ever."""
+    return np.where(times > now + _FAR_FUTURE, NO_TIME, times)
+
+
+def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grading: Grading) -> Timelines:
+    records = np.frombuffer(bytearray().join([asked.history.events for asked in batch]), EVENT)
+    records["item"] = index.of_number.take(records["item"])
+    offsets = offsets_of([len(asked.history.events) // EVENT.itemsize for asked in batch])
+    starts, ends, types = offsets[:-1].copy(), offsets[1:].copy(), list(index.catalogue.types)
+    newest = records["time"][ends - 1].tolist() if len(records) else [NO_TIME] * len(batch)
+    parts, size = [records], len(records)
+    for q, asked in enumerate(batch):
+        if asked.inline or asked.at is not None or newest[q] > now + _FAR_FUTURE:
+            parts.append(_merged(records[starts[q] : ends[q]], asked, now, index, types))
+            starts[q], size = size, size + len(parts[-1])
+            ends[q] = size
+    if len(parts) > 1:
+        records = np.frombuffer(bytearray().join([part.tobytes() for part in parts]), EVENT)
+    grades = grade(records, grading.by_type(types))
+    events = Events(records["time"].copy(), records["item"].astype(np.int32), grades)
+    at = np.array([now if asked.at is None else asked.at for asked in batch], np.float64)
+    return Timelines(events, records["type"], types, starts, ends, at)
+
+
+def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: list[str]) -> Array:
+    """Adds the inline events' new types to `types`."""
+    at, inline = now if asked.at is None else asked.at, asked.inline or ()
+    records = np.empty(len(stored) + len(inline), EVENT)
+    records[: len(stored)] = stored
+    if inline:
+        added = records[len(stored) :]
+        added["item"] = index.indexes(event.item_id for event in inline)
+        added["value"] = [np.nan if event.value is None else event.value for event in inline]
+        added["type"] = [_type_number(types, event.type) for event in inline]
+        added["time"] = [
+            at - (len(inline) - place) * _INLINE_STEP if event.timestamp is None else event.timestamp
+            for place, event in enumerate(inline)
+        ]
+        # An event that was both recorded and sent inline counts once.
+        repeated = np.isin(_whole(added), _whole(stored[stored["time"] >= added["time"].min()]))
+        records = records[np.append(np.ones(len(stored), bool), ~repeated)]
+    records["time"] = undated(records["time"], max(at, now))
+    if asked.at is not None:
+        records = records[records["time"] <= at]
+    return records[np.argsort(records["time"], kind="stable")]
+
+
+def _whole(records: Array) -> Array:
+    return records.view(f"S{EVENT.itemsize}")
+
+
+def _type_number(types: list[str], name: str) -> int:
+    if name not in types:
+        if len(types) == _MOST_TYPES:
+            return 0
+        types.append(name)
+    return types.index(name)

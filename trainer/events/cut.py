@@ -1,0 +1,127 @@
+"""Cuts a log at a time, and builds the tables from what came before."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Floats, Ints
+from rankq.shared.history import NO_TIME
+from rankq.shared.recall.hot import HALF_LIVES
+from rankq.shared.recall.kit.past import Likes, Pairs, Past, heat
+from rankq.shared.snapshot import Snapshot
+from rankq.trainer.events.log import Log, starts_of_runs
+
+_RARELY = 0.05  # the share of repeated events below which users are not shown what they have seen
+_MOST_REPEATS = 10  # that one user and item can add to that share
+
+
+class Tables(NamedTuple):
+    snapshot: Snapshot
+    index: Ints  # the snapshot's index for each of the log's items, or -1
+    exclude_seen: bool
+
+
+def tables_before(log: Log, until: float, seed: int) -> Tables:
+    past, index = past_before(log, until, seed)
+    visits = past.pairs.times.clip(max=_MOST_REPEATS)
+    return Tables(Snapshot.build(past), index, bool(1 - len(visits) / visits.sum() < _RARELY))
+
+
+def past_before(log: Log, until: float, seed: int) -> tuple[Past, Ints]:
+    """With no limit, the whole catalogue is in. Before one, an item needs an event or a date of creation:
+    a listed item with neither would give away that it is yet to come.
+    """
+    known = log.take(log.time < until) if until < np.inf else log
+    created = np.array([fields.get("created_at") for fields in log.item_fields], np.float64)
+    present = (np.bincount(known.item, minlength=len(created)) > 0) | (created < until) | (until == np.inf)
+    user = (starts_of_runs(known.user).cumsum() - 1).astype(np.int32)
+
+    by_pair = np.argsort(user.astype(np.int64) * len(created) + known.item, kind="stable")
+    pairs, clock, pair_of_event = _pairs(known, user, by_pair)
+    order = np.argsort(-heat(pairs, len(created), HALF_LIVES["score"]), kind="stable")
+    order = order[present[order]]
+    index = np.full(len(created), -1, np.int32)
+    index[order] = np.arange(len(order))
+    pairs = pairs._replace(item=index[pairs.item])
+
+    liked = pairs.strength[pair_of_event] * known.grade > 0
+    moment = starts_of_runs(user, known.time).cumsum().astype(np.int32)
+    likes = Likes(
+        user[liked],
+        index[known.item[liked]],
+        moment[liked],
+        known.time[liked],
+        pairs.age[pair_of_event[liked]],
+    )
+    old_numbers = known.user[starts_of_runs(user)].tolist() if log.user_fields else []
+    impressions, clicks = _exposure(log, until)
+    past = Past(
+        users=int(user[-1]) + 1,
+        items=len(order),
+        likes=likes,
+        pairs=pairs,
+        item_age=_item_ages(known, created, clock)[order],
+        item_fields=[log.item_fields[item] for item in order.tolist()],
+        user_fields={
+            new: log.user_fields[old] for new, old in enumerate(old_numbers) if old in log.user_fields
+        },
+        users_by_type=_users_by_type(known, pairs, pair_of_event, len(order)),
+        impressions=impressions[order],
+        clicks=clicks[order],
+        seed=seed,
+    )
+    return past, index
+
+
+def _pairs(known: Log, user: Ints, by_pair: Array) -> tuple[Pairs, Array, Ints]:
+    """The pairs, their sorted times (the clock that ages are read from), and each event's pair."""
+    user, item, time, grade = user[by_pair], known.item[by_pair], known.time[by_pair], known.grade[by_pair]
+    is_first = starts_of_runs(user, item)
+    first = np.flatnonzero(is_first)
+    last_time = np.maximum.reduceat(time, first)
+    pair = (is_first.cumsum() - 1).astype(np.int32)
+    # A return or a low rating takes back the likes before it.
+    taken_back = np.logical_or.reduceat((grade == 0) & (time == last_time[pair]), first)
+    strength = np.sqrt(np.maximum.reduceat(grade, first)) * ~taken_back
+    strength /= strength[strength > 0].mean() if strength.any() else 1
+    times = np.add.reduceat(starts_of_runs(pair, time), first, dtype=np.int32)
+    by_time = np.argsort(last_time)
+    clock, age = last_time[by_time], np.empty(len(first), np.float32)
+    age[by_time] = _ages(clock, clock)
+    pair_of_event = np.empty_like(pair)
+    pair_of_event[by_pair] = pair
+    return Pairs(user[first], item[first], strength, age, times), clock, pair_of_event
+
+
+def _ages(times: Array, clock: Array) -> Floats:
+    """Pairs at one time count as half before it and half after."""
+    earlier = np.searchsorted(clock, times, "left") + np.searchsorted(clock, times, "right")
+    return (1 - earlier / (2 * len(clock))).astype(np.float32)
+
+
+def _item_ages(known: Log, created: Array, clock: Array) -> Floats:
+    """An item that has neither a date nor an event has only just come."""
+    first_seen = np.full(len(created), np.inf)
+    np.minimum.at(first_seen, known.item, known.time)
+    if clock[0] < clock[-1]:
+        return _ages(np.where(np.isnan(created), first_seen, created), clock)
+    dates = np.sort(created[~np.isnan(created)])
+    return np.where(np.isnan(created), np.nan, _ages(created, np.append(NO_TIME, dates))).astype(np.float32)
+
+
+def _users_by_type(known: Log, pairs: Pairs, pair_of_event: Ints, items: int) -> dict[str, Floats]:
+    counts = {}
+    for number in np.flatnonzero(np.bincount(known.type)).tolist():
+        has_type = np.zeros(len(pairs.item), bool)
+        has_type[pair_of_event[known.type == number]] = True
+        counts[known.types[number]] = np.bincount(pairs.item[has_type], minlength=items).astype(np.float32)
+    return counts
+
+
+def _exposure(log: Log, until: float) -> Floats:
+    """[2, items]: impressions and clicks, as they stood."""
+    item_ids, ends, *counts = log.exposure
+    place = {item_id: item for item, item_id in enumerate(log.item_ids)} if item_ids else {}
+    items = np.array([place.get(item_id, -1) for item_id in item_ids], np.int64)
+    counted = (items >= 0) & (ends <= until)
+    return np.array([np.bincount(items[counted], c[counted], len(log.item_ids)) for c in counts], np.float32)

@@ -1,0 +1,124 @@
+"""A model's events in memory, in an order that owes nothing to how they arrived."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
+from rankq.shared.catalogue import Catalogue
+from rankq.shared.grading import Grading, grade
+from rankq.shared.history import EVENT, NO_TIME
+from rankq.shared.store.tallies import Exposure
+from rankq.shared.timelines import undated
+
+
+@dataclass(frozen=True)
+class Log:
+    """Users and items are numbered in the order of their ids. Events go by user, then time, then `lot`."""
+
+    user: Ints
+    item: Ints
+    time: Times
+    grade: Floats
+    type: Bytes
+    lot: Array  # uint32: a hash of the user's and the item's id, for choices that must be arbitrary
+    item_ids: list[str]
+    item_numbers: Array  # the catalogue's
+    item_fields: list[dict[str, Any]]
+    user_fields: dict[int, dict[str, Any]]
+    types: list[str]
+    grading: Grading
+    exposure: Exposure
+
+    @classmethod
+    def of(
+        cls,
+        histories: Iterable[tuple[list[str], Offsets, Array]],
+        catalogue: Catalogue,
+        users: Mapping[str, dict[str, Any]],
+        exposure: Exposure,
+        grades: Mapping[str, float],
+        now: float,
+    ) -> Self:
+        batches = list(histories)
+        user_ids = [user_id for ids, _, _ in batches for user_id in ids]
+        sizes = np.concatenate([np.diff(offsets) for _, offsets, _ in batches] or [np.empty(0, int)])
+        records = np.frombuffer(bytearray().join(events.tobytes() for _, _, events in batches), EVENT)
+        del batches
+        user_order, user_rank = _id_order(user_ids)
+        item_order, item_rank = _id_order(catalogue.ids)
+        item_ids = [catalogue.ids[number] for number in item_order.tolist()]
+        lot = _hashes(user_ids).repeat(sizes) * _hashes(catalogue.ids)[records["item"]]
+        grading = Grading.measure(catalogue.types, records, grades)
+        ordered_ids = (user_ids[number] for number in user_order.tolist())
+        return cls(
+            user=user_rank.repeat(sizes),
+            item=item_rank[records["item"]],
+            time=undated(records["time"], now),
+            grade=grade(records, grading.by_type(catalogue.types)),
+            type=records["type"].copy(),
+            lot=(lot >> np.uint64(32)).astype(np.uint32),
+            item_ids=item_ids,
+            item_numbers=item_order,
+            item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
+            user_fields={
+                user: users[user_id] for user, user_id in enumerate(ordered_ids) if user_id in users
+            },
+            types=list(catalogue.types),
+            grading=grading,
+            exposure=exposure,
+        ).in_order()
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def take(self, rows: Array) -> Self:
+        columns = ("user", "item", "time", "grade", "type", "lot")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def in_order(self) -> Self:
+        # Two sorts of nearly sorted integers are several times quicker than one of three keys.
+        order = np.argsort(self.user, kind="stable")
+        user, time = self.user[order], self.time[order]
+        if ((time[1:] < time[:-1]) & (user[1:] == user[:-1])).any():
+            order = order[np.lexsort((time, user))]
+        moment = starts_of_runs(user, self.time[order]).cumsum()
+        return self.take(order[np.argsort(moment << 32 | self.lot[order], kind="stable")])
+
+    @cached_property
+    def has_times(self) -> bool:
+        """Whether the events can be split by time: most have one, and no one time holds half of them."""
+        return bool(np.mean(self.time == NO_TIME) < 0.5 > np.mean(self.time == np.median(self.time)))
+
+    @cached_property
+    def user_offsets(self) -> Offsets:
+        return offsets_of(np.bincount(self.user))
+
+    @cached_property
+    def moment_offsets(self) -> Offsets:
+        return np.append(np.flatnonzero(starts_of_runs(self.user, self.time)), len(self))
+
+
+def starts_of_runs(*columns: Array) -> Array:
+    """True where a row differs from the one before it."""
+    starts = np.arange(len(columns[0])) == 0
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts
+
+
+def _id_order(ids: Sequence[str]) -> tuple[Array, Ints]:
+    order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
+    return order, np.argsort(order).astype(np.int32)
+
+
+def _hashes(ids: Sequence[str]) -> Array:
+    """Odd and well mixed, so that the product of two is too."""
+    mixed = np.array([zlib.crc32(text.encode()) + 1 for text in ids], np.uint64) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    return (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1)

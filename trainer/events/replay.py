@@ -1,0 +1,90 @@
+"""Asks again at moments in the log, with the history that each user had by then."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared import itemset
+from rankq.shared.arrays import Array, Floats, Ints, Offsets, offsets_of
+from rankq.shared.pipeline import candidates_with_features
+from rankq.shared.queries import Candidates, Events, summarise
+from rankq.trainer.events.cut import Tables
+from rankq.trainer.events.log import Log, starts_of_runs
+from rankq.trainer.metrics.formulas import group_numbers
+
+TOP = 10
+_BATCH = 512
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Replayed(NamedTuple):
+    moments: Array  # places in `Log.moment_offsets`
+    candidates: Candidates
+    columns: Floats
+
+
+def choose_moments(log: Log, since: float, until: float, most: int, per_user: int, seed: int) -> Array:
+    """A sample of the moments with a like in them, in order of time. No user can fill it."""
+    first = log.moment_offsets[:-1]
+    time = log.time[first]
+    moments = np.flatnonzero((since <= time) & (time < until) & (np.maximum.reduceat(log.grade, first) > 0))
+    # By hash, so that adding events to a log changes its sample little.
+    lots = (log.lot[first[moments]] + time[moments].view(np.uint64) + np.uint64(seed)) * _MIXER
+    moments = moments[np.argsort((lots ^ lots >> np.uint64(31)) * _MIXER, kind="stable")]
+    by_user = np.argsort(log.user[first[moments]], kind="stable")
+    places = np.arange(len(moments))
+    turn = places - np.maximum.accumulate(places * starts_of_runs(log.user[first[moments[by_user]]]))
+    moments = moments[np.sort(by_user[turn < per_user])[:most]]
+    return moments[np.argsort(time[moments], kind="stable")]
+
+
+def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
+    events = Events(log.time, tables.index[log.item], log.grade)
+    every_item = itemset.pack(np.ones(tables.snapshot.items, bool))
+    for done in range(0, len(moments), _BATCH):
+        batch = moments[done : done + _BATCH]
+        ends = log.moment_offsets[batch]
+        users = log.user[ends]
+        starts = log.user_offsets[users]
+        eligible = every_item[None].repeat(len(batch), axis=0)
+        if tables.exclude_seen:
+            itemset.remove(eligible, events.item, starts, ends)
+        attributes = [log.user_fields.get(user) for user in users.tolist()]
+        queries = summarise(events, starts, ends, log.time[ends], attributes, eligible)
+        yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
+
+
+class Outcomes(NamedTuple):
+    """What each query's user went on to like: every item once, with its best label."""
+
+    offsets: Offsets
+    item: Ints  # the log's
+    label: Floats
+
+    def of_candidates(self, candidates: Candidates, index: Ints) -> Floats:
+        def keys(offsets: Offsets, items: Ints) -> Array:
+            return group_numbers(offsets) << 32 | items.astype(np.uint32)
+
+        liked, asked = keys(self.offsets, index[self.item]), keys(candidates.offsets, candidates.item)
+        if not len(liked):
+            return np.zeros(len(asked), np.float32)
+        order = np.argsort(liked)
+        places = order[np.searchsorted(liked[order], asked).clip(max=len(liked) - 1)]
+        return np.where(liked[places] == asked, self.label[places], np.float32(0))
+
+
+def outcomes(
+    log: Log, moments: Array, ahead: int = 0, discount: float = 0.0, until: float = np.inf
+) -> Outcomes:
+    """Each moment's grades, and at a discount those of the user's next `ahead` events before `until`."""
+    starts, own_ends = log.moment_offsets[moments], log.moment_offsets[moments + 1]
+    ends = np.minimum(own_ends + ahead, log.user_offsets[log.user[starts] + 1])
+    offsets = offsets_of(ends - starts)
+    query = group_numbers(offsets)
+    event = np.arange(offsets[-1]) + (starts - offsets[:-1])[query]
+    label = log.grade[event] * np.where(event < own_ends[query], 1, discount * (log.time[event] < until))
+    order = np.lexsort((-label, log.item[event], query))
+    order = order[starts_of_runs(query[order], log.item[event[order]]) & (label[order] > 0)]
+    sizes = np.bincount(query[order], minlength=len(moments))
+    return Outcomes(offsets_of(sizes), log.item[event[order]], label[order].astype(np.float32))

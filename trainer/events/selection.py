@@ -1,0 +1,70 @@
+"""Judges the fitted ranker beside the channels on the hold-out, and picks what to serve."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankq.shared.arrays import Array
+from rankq.shared.ranker import Blend, Ranker, Trees
+from rankq.shared.recall import channel_types
+from rankq.shared.recall.hot import Hot
+from rankq.trainer import gate
+from rankq.trainer.boosting import Fit
+from rankq.trainer.evaluation import RANKER, Evaluation
+from rankq.trainer.events.cut import tables_before
+from rankq.trainer.events.exam import questions, sit
+from rankq.trainer.events.splits import Split
+from rankq.trainer.events.write_up import contender, evaluation_of
+from rankq.trainer.metrics import formulas
+from rankq.trainer.options import Objective
+
+POPULARITY = "popularity"
+_BLEND = "blend"
+_BLENDED = "There is too little data to fit a ranker, so this release serves a blend of the channels."
+_UNJUDGED = "There are too few held-out events to judge this release."
+
+
+class Choice(NamedTuple):
+    """The part of a release that ranks, which a refresh keeps."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, Array]
+    evaluation: Evaluation
+
+
+def choose(split: Split, fits: dict[Objective, Fit], features: list[str], seed: int) -> Choice:
+    fit = next(iter(fits.values()), None)
+    weights = {kind.name: kind.blend_weight for kind in channel_types()}
+    settings, arrays = ({"features": features}, fit.arrays()) if fit else ({"blend": weights}, {})
+    notes = [] if fit else [_BLENDED]
+    log, moments = split.log, questions(split)
+    if not len(moments) or log.time.min() >= split.since:
+        return Choice(settings, arrays, Evaluation(method="Nothing was held out.", notes=[*notes, _UNJUDGED]))
+
+    tables = tables_before(log, split.since, seed)
+    snapshot = tables.snapshot
+    channels = {POPULARITY: Hot.name} | {c.name: c.name for c in snapshot.channels if c.name != Hot.name}
+    served = RANKER if fit else _BLEND
+    rankers: dict[str, Ranker] = {
+        served: Trees(snapshot, fit.forest, features) if fit else Blend(snapshot, weights),
+        **{name: Blend(snapshot, {channel: 1.0}) for name, channel in channels.items()},
+    }
+    names, compared = list(rankers), fits if len(fits) > 1 else {}
+    rankers |= {objective: Trees(snapshot, other.forest, features) for objective, other in compared.items()}
+    exam = sit(log, tables, moments, rankers)
+
+    best = max(names, key=lambda name: formulas.mean(exam.ndcg(name)))
+    if not gate.can_judge(exam.ndcg(served), exam.users):
+        notes.append(_UNJUDGED)
+    elif fit and best != served:
+        settings, arrays = {"blend": {channels[best]: 1.0}}, {}
+        names.sort(key=lambda name: name != best)
+        notes.append(f"The ranker lost to {best} on the hold-out, so this release serves that order.")
+
+    counts = np.bincount(tables.index[log.item[log.time < split.since]], minlength=snapshot.items)
+    evaluation = evaluation_of(exam, names, snapshot, counts, split.method)
+    evaluation.objectives = [contender(exam, objective, counts) for objective in compared]
+    evaluation.notes = notes
+    if fit:
+        evaluation.importance, evaluation.curves = fit.importance, fit.curves
+    return Choice(settings, arrays, evaluation)

@@ -1,0 +1,116 @@
+"""From what Redis holds to a release, and the gate's objection to it, if any."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from rankq.shared.catalogue import Catalogue
+from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
+from rankq.shared.history import NO_TIME
+from rankq.shared.messages.fields import MOST_RESULTS
+from rankq.shared.release import Release
+from rankq.shared.store import catalogue, events, releases, tallies, users
+from rankq.shared.store.keys import Store
+from rankq.trainer.evaluation import Evaluation
+from rankq.trainer.events import checks
+from rankq.trainer.events.cut import Tables, tables_before
+from rankq.trainer.events.fitting import fit_rankers
+from rankq.trainer.events.log import Log
+from rankq.trainer.events.selection import Choice, choose
+from rankq.trainer.events.splits import judging_split
+from rankq.trainer.options import TrainOptions
+
+Report = Callable[[str], None]
+
+
+def train(store: Store, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+    live = _live_release(store, required=options.refresh)
+    grades = live.settings["grading"]["grades"] if live and options.refresh else options.grades
+    log = read_log(store, grades)
+    report(_summary(log))
+    report("Building the candidate tables")
+    tables = tables_before(log, np.inf, options.seed)
+    if live and options.refresh:
+        choice = _kept_ranker(live)
+    else:
+        choice = fit_and_choose(log, tables, options, report)
+    release = release_of(log, tables, choice)
+    if live is None:
+        return release, None
+    report(f"Comparing with the live release, {live.id}")
+    verdict = checks.compare(log, release, live, options)
+    evaluation = choice.evaluation.model_copy(update={"notes": choice.evaluation.notes + verdict.notes})
+    return replace(release, evaluation=evaluation.model_dump()), verdict.objection
+
+
+def read_log(store: Store, grades: dict[str, float]) -> Log:
+    histories, items = list(events.scan(store)), Catalogue()
+    catalogue.refresh(store, items)  # after the events, so that it knows every item in them
+    log = Log.of(histories, items, users.read_all(store), tallies.item_exposure(store), grades, time.time())
+    if not len(log):
+        raise InvalidInput(f"Model {store.model!r} has no events. Give some with --events FILE")
+    if not log.grade.any():
+        raise InvalidInput("Every event is a dislike, so there is nothing to learn. Set others with --grades")
+    return log
+
+
+def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Report) -> Choice:
+    features, split = tables.snapshot.features, judging_split(log)
+    fits = fit_rankers(log, features, options, report)
+    report("Grading on the hold-out")
+    choice = choose(split, fits, features, options.seed)
+    return choice._replace(settings=choice.settings | {"hold_out": checks.hold_out_record(log, split)})
+
+
+def release_of(log: Log, tables: Tables, choice: Choice) -> Release:
+    hottest_first = np.argsort(tables.index).tolist()
+    available = (item for item in hottest_first if log.item_fields[item].get("available") is not False)
+    settings = choice.settings | {
+        "items": [log.item_ids[item] for item in hottest_first],
+        "hot": [log.item_ids[item] for item, _ in zip(available, range(MOST_RESULTS), strict=False)],
+        "signals": [signal.name for signal in tables.snapshot.signals],
+        "grading": asdict(log.grading),
+        "exclude_seen": tables.exclude_seen,
+        "trained_to": float(log.time.max()),
+    }
+    counts = np.bincount(log.item_numbers[log.item], minlength=len(log.item_ids)).astype(np.int32)
+    arrays = choice.arrays | tables.snapshot.arrays() | {"item_counts": counts}
+    return Release("events", settings, arrays, choice.evaluation.model_dump())
+
+
+def _live_release(store: Store, required: bool) -> Release | None:
+    """A live release that is corrupt must not stop the training that would replace it."""
+    with suppress(*(() if required else (NoRelease, CorruptRelease))):
+        live = releases.live(store)
+        if live.kind != "events":
+            raise InvalidInput(f"Model {store.model!r} was trained on rows. Give --rows, or another --model")
+        return live
+    return None
+
+
+def _kept_ranker(live: Release) -> Choice:
+    arrays = {name: array for name, array in live.arrays.items() if name.startswith(("forest/", "booster"))}
+    evaluation = Evaluation.model_validate(live.evaluation)
+    evaluation.notes = ["The tables were refreshed. The ranker and its figures are the last full training's."]
+    return Choice(live.settings, arrays, evaluation)
+
+
+def _summary(log: Log) -> str:
+    users, items = len(log.user_offsets) - 1, np.count_nonzero(np.bincount(log.item))
+    span = "without times"
+    if log.has_times:
+        dated = log.time[log.time != NO_TIME]
+        first, last = (datetime.fromtimestamp(edge, UTC).date() for edge in (dated.min(), dated.max()))
+        span = f"from {first} to {last}"
+    counts, totals = np.bincount(log.type), np.bincount(log.type, log.grade)
+    types = "; ".join(
+        f"{counts[kind]:,} {log.types[kind] or 'untyped'} (mean grade {totals[kind] / counts[kind]:.1f})"
+        for kind in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    )
+    return (
+        f"{len(log):,} events of {users:,} users on {items:,} of {len(log.item_ids):,} items, {span}: {types}"
+    )
