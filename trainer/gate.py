@@ -39,12 +39,16 @@ def publish(
 ) -> Release:
     """Store the release and make it live, or raise `ReleaseRefused` once it is stored."""
     models.register(store)
+    live = releases.live_id(store)
+    if live and (kind := releases.manifest(store, live).kind) != release.kind:
+        objection = (
+            f"model {store.model} serves a release trained on {kind}, so give this one its own --model"
+        )
     stored = releases.put(store, release, objection)
     try:
         if objection and not force:
             raise releases.refusal(stored.id, objection)
         releases.make_live(store, stored.id, force, only_over)
     finally:
-        experiment = experiments.current(store)
-        releases.prune(store, in_use=experiment.releases if experiment else ())
+        releases.prune(store, in_use=experiments.pinned(store))
     return stored

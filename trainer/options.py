@@ -1,6 +1,6 @@
 """What the user may set about a training."""
 
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ class TrainOptions(Message):
     compare: bool = False  # fit every objective, and record each one's figures
     parameters: dict[str, Any] = Field(default_factory=dict)  # XGBoost's, over the trainer's own
     rounds: int | None = Field(None, ge=1, le=10_000)  # the most boosting rounds
-    grades: dict[EventType, float] = Field(default_factory=dict)
+    grades: dict[EventType, Annotated[float, Field(ge=0, le=1000)]] = Field(default_factory=dict)
     refresh: bool = False
     force: bool = False
     scheduler: str | None = None

@@ -44,6 +44,7 @@ return 1
 _MAKE_LIVE = """
 local id, force, only_over, current = ARGV[2], ARGV[3] == '1', ARGV[4], redis.call('GET', live)
 if not exists(id) then return 'missing' end
+if id == current and not force then return 'live' end
 if not force and redis.call('EXISTS', rolled_back) == 1 then return 'rolled back' end
 if only_over ~= '' and only_over ~= current then return 'overtaken' end
 point_at(id)
@@ -53,8 +54,8 @@ redis.call('DEL', rolled_back)
 return 'live'
 """
 _ROLL_BACK = """
-local id = ARGV[2] ~= '' and ARGV[2] or redis.call('LINDEX', previous, -1)
-if not id or not exists(id) then return false end
+local id = ARGV[2]
+if not exists(id) then return 0 end
 point_at(id)
 redis.call('SET', rolled_back, 1)
 for place, earlier in ipairs(redis.call('LRANGE', previous, 0, -1)) do
@@ -62,7 +63,7 @@ for place, earlier in ipairs(redis.call('LRANGE', previous, 0, -1)) do
     if place == 1 then redis.call('DEL', previous) else redis.call('LTRIM', previous, 0, place - 2) end
   end
 end
-return id
+return 1
 """
 _HOLD = """
 local missing = {}
@@ -205,14 +206,18 @@ def refusal(release_id: str, reason: str) -> ReleaseRefused:
 
 def rollback(store: Store, to: str | None = None) -> str:
     """Return to the release that was live before, or to a named one, and stay there."""
-    target: bytes | None = _run(store, _ROLL_BACK, to or "")
+    # The script is given its target, so that sending it twice does not go back two steps.
+    target = to or rollback_target(store)
     if target is None:
-        raise (
-            _no_such(store, to)
-            if to
-            else NoRelease(f"Model {store.model!r} has no earlier release to return to")
-        )
-    return target.decode()
+        raise NoRelease(f"Model {store.model!r} has no earlier release to return to")
+    if not _run(store, _ROLL_BACK, target):
+        raise _no_such(store, target)
+    return target
+
+
+def rollback_target(store: Store) -> str | None:
+    target = store.redis.lindex(store.key("previously-live"), -1)
+    return target.decode() if target else None
 
 
 def is_rolled_back(store: Store) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from rankq.cli import releases, train
 from rankq.cli.common import err, out, printable
 from rankq.shared.errors import RankqError
 
@@ -34,6 +35,9 @@ def _options(
 
 
 # The commands, in the order of the help.
+app.command("train")(train.train)
+app.command("releases")(releases.releases)
+app.command("rollback")(releases.rollback)
 
 
 def main() -> None:

@@ -1,0 +1,81 @@
+"""An evaluation, printed."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+
+from rankq.cli.common import out, printable
+
+if TYPE_CHECKING:
+    from rankq.trainer.evaluation import Contender, Evaluation
+
+FEATURES_SHOWN = 10
+METRICS_ACROSS = 4  # more would not fit 80 columns
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(printable(heading), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{cell:.4f}" if isinstance(cell, float) else printable(cell) for cell in row))
+    if table.row_count:
+        out.print(table, "", sep="\n")
+
+
+def print_evaluation(evaluation: "Evaluation") -> None:
+    """The details come first, so that the ranker beside its baselines is what stays on the screen."""
+    top_features = islice(evaluation.importance.items(), FEATURES_SHOWN)
+    print_table(
+        ["Feature", "Share of gain"], ((name, f"{share:.1%}") for name, share in top_features if share)
+    )
+    print_table(
+        ["Channel", "Recalled", "Only by it", "In the top 10"],
+        (
+            (part.name, f"{part.recall:.1%}", f"{part.only:.1%}", f"{part.served:.1%}")
+            for part in evaluation.channels
+        ),
+    )
+    print_table(
+        ["Users", "Groups", "NDCG@10"],
+        ((part.name, f"{part.groups:,}", part.ndcg) for part in evaluation.segments),
+    )
+    _print_contenders("Objective", evaluation.objectives)
+    _print_contenders("Order", evaluation.contenders)
+    lines = [evaluation.method]
+    if evaluation.groups or evaluation.groups_left_out:
+        lines.append(
+            f"Graded: {evaluation.groups:,}. Left out, with nothing relevant: {evaluation.groups_left_out:,}."
+        )
+    if evaluation.candidate_recall is not None:
+        lines.append(f"The candidates held {evaluation.candidate_recall:.1%} of the relevant items.")
+    for line in (*lines, *evaluation.notes):
+        out.print(printable(line), soft_wrap=True)
+
+
+def _print_contenders(heading: str, contenders: Sequence["Contender"]) -> None:
+    names = list(dict.fromkeys(name for contender in contenders for name in contender.metrics))
+    further = names[METRICS_ACROSS:]
+    for start in range(0, len(further), 2 * METRICS_ACROSS):
+        part = further[start : start + 2 * METRICS_ACROSS]
+        print_table([heading, *part], ([entry.name, *_figures(entry, part)] for entry in contenders))
+    first = names[:METRICS_ACROSS]
+    print_table(
+        [heading, "NDCG@10", "95% interval", *first],
+        (
+            [
+                entry.name,
+                entry.ndcg.mean,
+                f"{entry.ndcg.low:.3f}-{entry.ndcg.high:.3f}",
+                *_figures(entry, first),
+            ]
+            for entry in contenders
+        ),
+    )
+
+
+def _figures(contender: "Contender", names: Sequence[str]) -> list[str]:
+    return [f"{contender.metrics[name]:.3f}" if name in contender.metrics else "-" for name in names]

@@ -1,0 +1,104 @@
+"""`rankq releases` and `rankq rollback`."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankq.cli.common import Json, Model, err, open_store, out, printable
+from rankq.cli.evaluation_tables import print_evaluation, print_table
+
+if TYPE_CHECKING:
+    from rankq.shared.store.keys import Store
+    from rankq.shared.store.releases import Manifest
+
+
+def releases(
+    release: Annotated[str | None, typer.Argument(help="Print this release's whole evaluation.")] = None,
+    model: Model = "default",
+    promote: Annotated[str | None, typer.Option(metavar="ID", help="Make this stored release live.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="After a rollback, let trainings go live again.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List the stored releases with their figures."""
+    from rankq.shared.store import releases as stored
+    from rankq.trainer.evaluation import Evaluation
+
+    store = open_store(model)
+    if promote:
+        stored.manifest(store, promote)
+        stored.make_live(store, promote, force=True)
+        announce_live(store, promote)
+    if resume:
+        stored.resume(store)
+    if not release:
+        _print_listing(store, as_json)
+    elif as_json:
+        out.print_json(data=stored.get(store, release).evaluation, highlight=False, ensure_ascii=True)
+    else:
+        print_evaluation(Evaluation.model_validate(stored.get(store, release).evaluation))
+
+
+def rollback(
+    release: Annotated[
+        str | None, typer.Argument(help="By default, the release that was live before.")
+    ] = None,
+    model: Model = "default",
+) -> None:
+    """Return to an earlier release, and keep trainings from replacing it."""
+    from rankq.shared.store import experiments
+    from rankq.shared.store import releases as stored
+
+    store = open_store(model)
+    target = stored.rollback(store, release)
+    if experiments.stop(store, "rolled back"):
+        err.print("The running experiment was ended.")
+    announce_live(store, target)
+    err.print(_ON_HOLD, soft_wrap=True)
+
+
+def announce_live(store: "Store", release_id: str) -> None:
+    from rankq.shared.store import experiments
+
+    waiting = " It is served once the running experiment ends." if experiments.current(store) else ""
+    out.print(f"Release {release_id} is live.{waiting}", soft_wrap=True)
+
+
+_ON_HOLD = "Rolled back: new releases are stored but not made live until `rankq releases --resume`."
+
+
+def _print_listing(store: "Store", as_json: bool) -> None:
+    from rankq.shared.store import experiments
+    from rankq.shared.store import releases as stored
+
+    listing, live = stored.listing(store), stored.live_id(store)
+    states: dict[str | None, str] = {listed.id: "refused" for listed in listing if listed.objection}
+    states[stored.rollback_target(store)] = "previous"
+    states |= dict.fromkeys(experiments.pinned(store), "experiment") | {live: "live"}
+    if as_json:
+        entries = [
+            listed._asdict() | {"state": states.get(listed.id, "stored"), "live": listed.id == live}
+            for listed in listing
+        ]
+        out.print_json(data=entries, highlight=False, ensure_ascii=True)
+    else:
+        print_table(
+            ["Release", "State", "Trained (UTC)", "MB", "NDCG@10", "Best baseline"],
+            ([listed.id, states.get(listed.id, "stored"), *_cells(listed)] for listed in listing),
+        )
+        for listed in listing:
+            if listed.objection:
+                out.print(f"{listed.id}: {printable(listed.objection)}", soft_wrap=True)
+    if not listing:
+        err.print(f"Model {store.model} has no release. Run `rankq train` first.", soft_wrap=True)
+    if stored.is_rolled_back(store):
+        err.print(_ON_HOLD, soft_wrap=True)
+
+
+def _cells(listed: "Manifest") -> list[object]:
+    figures = list(listed.figures.values())
+    trained = datetime.fromtimestamp(listed.created_at, UTC)
+    served = figures[0] if figures else "-"
+    return [f"{trained:%Y-%m-%d %H:%M}", f"{listed.size / 1e6:.1f}", served, max(figures[1:], default="-")]

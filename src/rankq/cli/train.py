@@ -1,0 +1,148 @@
+"""`rankq train`: import, fit, evaluate and publish."""
+
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rankq.cli.common import Model, err, open_store, printable
+from rankq.cli.evaluation_tables import print_evaluation
+from rankq.cli.releases import announce_live
+from rankq.cli.schedule import Every, repeat
+from rankq.shared.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from rankq.shared.release import Release
+    from rankq.shared.store.keys import Store
+    from rankq.trainer.options import TrainOptions
+
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the evaluation as a page.")]
+
+
+def train(
+    rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Labelled query-document rows.")] = None,
+    validation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More rows, to stop and choose by.")
+    ] = None,
+    model: Model = "default",
+    objective: Annotated[
+        str | None, typer.Option(help="pointwise, rank:pairwise, rank:ndcg or rank:map.")
+    ] = None,
+    compare: Annotated[bool, typer.Option("--compare", help="Print all objectives side by side.")] = False,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="An XGBoost parameter.")
+    ] = None,
+    rounds: Annotated[int | None, typer.Option(help="The most boosting rounds.")] = None,
+    grades: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE=GRADE,...", help="0 is a dislike.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same data and seed give the same model.")] = 0,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Rebuild the tables, and keep the ranker.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Go live whatever the gate says.")] = False,
+    every: Every = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
+    ] = None,
+    html: Html = None,
+) -> None:
+    """Train on the stored events, or on --rows, and publish a release."""
+    from rankq.shared.store import connection, models, releases
+    from rankq.trainer.options import TrainOptions
+    from rankq.trainer.parameters import check_parameters
+
+    options = TrainOptions.checked(
+        {
+            "seed": seed,
+            "objective": objective,
+            "compare": compare,
+            "parameters": dict(_setting("--param", text) for text in param or []),
+            "rounds": rounds,
+            "grades": dict(_setting("--grades", part) for text in grades or [] for part in text.split(",")),
+            "refresh": refresh,
+            "force": force,
+            "scheduler": scheduler,
+        }
+    )
+    faults = {
+        "--validation goes with --rows.": validation and not rows,
+        "--rows cannot go with --refresh or --grades, which are for events.": rows and (refresh or grades),
+        "--refresh keeps the ranker, so it takes no --objective, --compare, --param or --rounds.": refresh
+        and (objective or compare or param or rounds),
+        "--force cannot go with --every: it would switch the gate off for good, and undo rollbacks.": force
+        and every,
+        f"There is no folder for {html}.": html and not html.parent.is_dir(),
+    }
+    if fault := next((message for message, found in faults.items() if found), None):
+        raise InvalidInput(fault)
+    check_parameters(options.parameters)
+    connection.connect(model=model)  # a wrong URL or model name is not worth repeating
+
+    def run() -> None:
+        store, report = open_store(model), Progress()
+        models.check_format(store)
+        if rows:
+            from rankq.trainer.rows import training as from_rows
+
+            release, objection = from_rows.train(store, rows, validation, None, options, report)
+            _publish(store, release, objection, options, html)
+        else:
+            from rankq.trainer.events import training as from_events
+
+            refreshed = releases.live_id(store) if refresh else None
+            release, objection = from_events.train(store, options, report)
+            _publish(store, release, objection, options, html, refreshed)
+
+    repeat(every, run)
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    def __call__(self, line: str) -> None:
+        err.print(f"[{time.monotonic() - self._started:5.1f}s] {printable(line)}", soft_wrap=True)
+
+
+def write_page(html: Path | None, evaluation: dict[str, Any], title: str) -> None:
+    if html:
+        from rankq.trainer.evaluation import Evaluation
+        from rankq.trainer.metrics.report import write_offline
+
+        write_offline(html, Evaluation.model_validate(evaluation), title)
+
+
+def _publish(
+    store: "Store",
+    release: "Release",
+    objection: str | None,
+    options: "TrainOptions",
+    html: Path | None,
+    refreshed: str | None = None,
+) -> None:
+    from rankq.trainer import gate
+    from rankq.trainer.evaluation import Evaluation
+
+    print_evaluation(Evaluation.model_validate(release.evaluation))
+    try:
+        stored = gate.publish(store, release, objection, options.force, only_over=refreshed)
+        if objection:
+            err.print(f"--force overrode the gate: {printable(objection)}", soft_wrap=True)
+        announce_live(store, stored.id)
+    finally:  # the page matters most when the release was refused
+        write_page(html, release.evaluation, f"Training of {store.model}")
+
+
+def _setting(option: str, text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not value:
+        raise InvalidInput(f"{option} takes NAME=VALUE, not {text!r}.")
+    try:
+        parsed = json.loads(value)
+    except ValueError:
+        return name, value
+    # XGBoost reads its lists, such as interaction_constraints, from text.
+    return name, parsed if isinstance(parsed, int | float) else value
