@@ -34,6 +34,14 @@ def real_store(redis_url):
     return connect(redis_url)
 
 
+@pytest.fixture(scope="session")
+def trained():
+    """A small generated shop and a release trained on it. `trained.install(store)` puts both in a store."""
+    from tests.trained import Trained
+
+    return Trained()
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Run `rankq ...` in this process, with its exit status and output as `subprocess.run` gives them."""

@@ -12,6 +12,8 @@ from rankq.shared.errors import InvalidInput
 DEFAULT_MODEL = "default"
 MOST_RESULTS = 1_000
 MOST_LISTED = 10_000  # inline events, candidates or excluded items in one request
+LARGEST_REQUEST = 32 * 2**20  # bytes of JSON
+MOST_QUEUED = 1_000_000
 LONGEST_ID = 512
 LAST_TIME = 32_503_680_000  # the year 3000; a larger number can only be milliseconds
 

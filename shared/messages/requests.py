@@ -1,6 +1,8 @@
 """What a job asks for."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import ConfigDict, Field
 
 from rankq.shared.messages.fields import (
     DEFAULT_MODEL,
@@ -20,6 +22,9 @@ class Request(Message):
     user_id: Id | None = None
     n: int = Field(10, ge=1, le=MOST_RESULTS)
     shown: bool = True
+
+    def without_user(self) -> Self:
+        return self.model_copy(update={"user_id": None})
 
 
 class ScoreRequest(Request, Rules):
@@ -47,6 +52,9 @@ class ExplainRequest(ScoreRequest):
 
 
 class Candidate(Message):
+    # NaN is how NumPy and pandas say that a feature is missing.
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
+
     item_id: Id
     features: dict[str, float | str | None]
 

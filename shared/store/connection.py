@@ -12,7 +12,6 @@ from redis.retry import Retry
 from rankq.shared.errors import InvalidInput, RankqError, RedisUnavailable, StorageError
 from rankq.shared.messages.fields import DEFAULT_MODEL
 from rankq.shared.messages.requests import Request
-from rankq.shared.settings import Settings
 from rankq.shared.store.keys import Store
 
 # About five seconds in all, which covers a restart. Every write is safe to send twice.
@@ -24,6 +23,8 @@ def connect(
     server: str | redis.Redis | None = None, model: str = DEFAULT_MODEL, prefix: str | None = None
 ) -> Store:
     """Nothing is sent until the first command. With no server, `REDIS_URL` names it."""
+    from rankq.shared.settings import Settings  # as slow to import as the rest of the client
+
     settings = Settings.read(prefix)
     Request.checked({"model": model})
     if server is None or isinstance(server, str):

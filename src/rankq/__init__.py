@@ -1,1 +1,49 @@
 """A recommender and ranking service on Redis, RQ and XGBoost."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rankq.client import Client
+    from rankq.shared.errors import (
+        CorruptRelease,
+        InvalidInput,
+        JobFailed,
+        NoRelease,
+        NoWorker,
+        QueueFull,
+        RankqError,
+        RedisUnavailable,
+        StorageError,
+    )
+    from rankq.shared.messages.records import Event, Item, User
+    from rankq.shared.messages.requests import Candidate, RankRequest, ScoreRequest, SimilarRequest
+    from rankq.shared.messages.results import Result, ScoredItem
+
+__all__ = [
+    "Candidate", "Client", "CorruptRelease", "Event", "InvalidInput", "Item", "JobFailed", "NoRelease",
+    "NoWorker", "QueueFull", "RankRequest", "RankqError", "RedisUnavailable", "Result", "ScoreRequest",
+    "ScoredItem", "SimilarRequest", "StorageError", "User",
+]  # fmt: skip
+
+_HOMES = (
+    "shared.errors",
+    "shared.messages.records",
+    "shared.messages.requests",
+    "shared.messages.results",
+    "client",
+)
+
+
+def __getattr__(name: str) -> object:
+    """Names load on first use, since every part of rankq, `--help` too, imports this package."""
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"rankq.{home}"), name, None):
+                globals()[name] = found
+                return found
+    raise AttributeError(f"module 'rankq' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,75 @@
+"""Whether requests can be served, and the figures behind the verdict."""
+
+import time
+from typing import Any
+
+from rankq.shared.errors import RankqError
+from rankq.shared.messages.fields import MOST_QUEUED
+from rankq.shared.store import experiments, log, models, releases
+from rankq.shared.store.jobs import layout, roster
+from rankq.shared.store.keys import Store
+
+_STALLED_SECONDS = 60
+
+
+def report(store: Store, model_names: list[str]) -> dict[str, Any]:
+    """`problems` stop requests from being served. `warnings` do not, yet."""
+    problems: list[str] = []
+    warnings: list[str] = []
+    queues = [roster.queue_state(store, name) for name in layout.known_queues(store)]
+    if not any(queue.workers for queue in queues):
+        problems.append("No worker is running. Start `rankq worker`.")
+    elif unserved := [queue.name for queue in queues if queue.queued and not queue.workers]:
+        problems.append(
+            f"No worker listens on {', '.join(unserved)}. Start `rankq worker {' '.join(unserved)}`."
+        )
+    if roster.suspended(store):
+        problems.append("RQ's workers are suspended. Run `rq resume`.")
+    for queue in queues:
+        if queue.queued >= MOST_QUEUED:
+            problems.append(f"Queue {queue.name} is full. Start more workers.")
+        elif queue.workers and queue.oldest_seconds > _STALLED_SECONDS:
+            warnings.append(f"Queue {queue.name} is {queue.oldest_seconds:.0f} s behind. Start more workers.")
+
+    memory = models._memory(store)
+    used, limit = int(memory.get("used_memory", 0)), int(memory.get("maxmemory", 0))
+    if limit and used > 0.9 * limit:
+        (problems if used >= limit else warnings).append(
+            f"Redis is {used / limit:.0%} full. Raise its maxmemory."
+        )
+    try:
+        models.check_safe(store)
+    except RankqError:
+        warnings.append("This Redis may evict your events. Set maxmemory-policy to noeviction.")
+
+    described = [_describe(store.of(name), warnings) for name in model_names]
+    untrained = [model["name"] for model in described if model["release"] is None]
+    # One model that is not trained yet does not stop the others.
+    for name in untrained:
+        message = f"Model {name} has no release. Run `rankq train`."
+        (problems if len(untrained) == len(described) else warnings).append(message)
+    return {
+        "ok": not problems,
+        "problems": problems,
+        "warnings": warnings,
+        "models": described,
+        "queues": [queue._asdict() for queue in queues],
+        "memory": {"used_bytes": used or None, "limit_bytes": limit or None},
+    }
+
+
+def _describe(store: Store, warnings: list[str]) -> dict[str, Any]:
+    models.check_format(store)
+    live, lag, experiment = releases.live_id(store), log.lag(store), experiments.current(store)
+    if lag.warning:
+        warnings.append(f"Model {store.model}: {lag.warning}")
+    return {
+        "name": store.model,
+        "release": live,
+        "release_age_seconds": round(time.time() - releases.manifest(store, live).created_at)
+        if live
+        else None,
+        "experiment": experiment.treatment if experiment else None,
+        "metrics_lag_entries": lag.entries,
+        "metrics_lag_seconds": round(lag.seconds),
+    }

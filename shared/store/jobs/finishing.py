@@ -1,0 +1,174 @@
+"""Ending a job. Nothing is written unless the worker's lease still holds it, so a job ends once."""
+
+from binascii import b2a_base64
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from redis import RedisError
+from rq.defaults import DEFAULT_RESULT_TTL
+from rq.job import Job, JobStatus
+from rq.job_lifecycle import record_job_failure
+from rq.rate_limit import release_slot
+from rq.repeat import Repeat
+from rq.results import Result
+from rq.serializers import JSONSerializer
+
+from rankq.shared.messages import calls
+from rankq.shared.messages.fields import LARGEST_REQUEST
+from rankq.shared.store import lists, log, tombstones
+from rankq.shared.store.jobs import layout
+from rankq.shared.store.jobs.claiming import Batch, Claimed
+from rankq.shared.store.keys import Store
+
+_FORGOTTEN, _SEQUEL = 1, 2
+_SEQUEL_SECONDS = 30
+_LONGEST_TTL = 2**31  # a larger one would fail the script halfway
+
+_FINISH = (
+    layout.LUA
+    + log.APPEND_LUA
+    + f"""
+local tombstones, served, log_state = KEYS[1], KEYS[2], KEYS[3]
+local queue, lease, worker, started_at, ended_at = unpack(ARGV, 1, 5)
+local started, finished, now = STARTED .. queue, FINISHED .. queue, tonumber(call('TIME')[1])
+-- A full Redis refuses a script whose first write needs memory, and then no queue could drain.
+call('ZREMRANGEBYSCORE', finished, 0, 0)
+local notes, answered = {{}}, 0
+for at = 6, #ARGV, 8 do
+  local id, value, ttl, sequel, user, list_key, list, entry = unpack(ARGV, at, at + 7)
+  local job, results, member = JOB .. id, RESULTS .. id, id .. ':' .. lease
+  local state = call('HMGET', job, 'status', LEASE)
+  if state[1] ~= 'started' or state[2] ~= lease then
+    call('ZREM', started, member)
+  elseif user ~= '' and call('SISMEMBER', tombstones, user) == 1 then
+    notes[#notes + 1] = {{(at - 6) / 8, {_FORGOTTEN}}}
+  else
+    answered = answered + 1
+    call('HSET', job, 'status', 'finished', 'started_at', started_at, 'ended_at', ended_at,
+      ANSWERED, '1', DEATHS, '0')
+    call('XADD', results, 'MAXLEN', '~', '10', '*', 'type', '{Result.Type.SUCCESSFUL.value}',
+      'worker_name', worker, 'return_value', value)
+    if list ~= '' then call('SET', list_key, list, 'EX', '{lists.KEPT_SECONDS}') end
+    if entry ~= '' then log_append(served, log_state, entry) end
+    local seconds = tonumber(ttl)
+    if sequel == '1' or call('EXISTS', job .. DEPENDENTS) == 1 then
+      -- It stays in the started registry until the rest is done, so that a crash cannot skip that.
+      notes[#notes + 1] = {{(at - 6) / 8, {_SEQUEL}}}
+      if seconds >= 0 and seconds < {_SEQUEL_SECONDS} then ttl = '{_SEQUEL_SECONDS}' end
+    else
+      call('ZREM', started, member)
+    end
+    if seconds < 0 then
+      call('PERSIST', results)
+      call('ZADD', finished, '+inf', id)
+    else
+      call('EXPIRE', job, ttl)
+      call('EXPIRE', results, ttl)
+      if ttl ~= '0' then call('ZADD', finished, string.format('%d', now + ttl + 1), id) end
+    end
+  end
+end
+return {{answered, notes}}
+"""
+)
+
+
+class Success(NamedTuple):
+    job: Claimed
+    value: bytes  # JSON
+    user_id: str | None
+    stored_list: bytes  # or empty
+    log_entry: bytes  # or empty
+
+
+def finish(store: Store, batch: Batch, queue: str, successes: Sequence[Success]) -> tuple[int, list[Claimed]]:
+    """Write results, stored lists and impressions for one model and queue.
+
+    Returns how many were written, and the jobs that were not because their user is forgotten.
+    """
+    arguments: list[str | bytes | int] = [queue, batch.lease, batch.worker, batch.started_at, layout.stamp()]
+    for job, value, user_id, stored_list, log_entry in successes:
+        arguments += (
+            job.id,
+            b2a_base64(value, newline=False),
+            min(int(job.result_ttl or DEFAULT_RESULT_TTL), _LONGEST_TTL),
+            int(job.has_sequel),
+            b"" if user_id is None else tombstones.member(user_id),
+            lists.key(store, user_id) if user_id is not None and stored_list else b"",
+            stored_list,
+            log_entry,
+        )
+    keys = tombstones.key(store), log.served_key(store), log.state_key(store)
+    answered, notes = store.redis.eval(_FINISH, len(keys), *keys, *arguments)
+    for place, note in notes:
+        if note == _SEQUEL:
+            run_sequel(store, queue, successes[place].job.id, batch.lease)
+    return answered, [successes[place].job for place, note in notes if note == _FORGOTTEN]
+
+
+def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
+    """RQ's own way: retry the job if it asks for that, or move it to the failed registry."""
+    queue = layout.rq_queue(store, claimed.queue)
+    key = Job.key_for("").encode() + claimed.id
+
+    def write(pipe: Any) -> None:
+        if pipe.hmget(key, "status", layout.LEASE) != [b"started", batch.lease.encode()]:
+            return
+        job, damaged = _salvage(pipe, store, key)
+        job.origin, job.ended_at = queue.name, datetime.now(UTC)
+        pipe.multi()
+        if damaged:
+            pipe.delete(key)
+        pipe.hdel(key, layout.DEATHS, layout.AWAITED)
+        if job.should_retry:
+            job.retry(queue, pipe)
+        else:
+            record_job_failure(job, reason, pipe)
+
+    store.redis.transaction(write, key)
+    run_sequel(store, claimed.queue, claimed.id, batch.lease)
+
+
+def run_sequel(store: Store, queue_name: str, job_id: bytes, lease: str) -> None:
+    """What RQ does after a job: enqueue its dependents, repeat it, and free its slot. Safe to run twice."""
+    queue = layout.rq_queue(store, queue_name)
+    key = Job.key_for("").encode() + job_id
+
+    def write(pipe: Any) -> Job | None:
+        job = None
+        if pipe.hget(key, layout.LEASE) == lease.encode():
+            job, _ = _salvage(pipe, store, key)
+            if job.get_status(refresh=False) in (JobStatus.FINISHED, JobStatus.FAILED):
+                queue.enqueue_dependents(job)
+        pipe.multi()
+        pipe.zrem(queue.started_job_registry.key, b"%b:%b" % (job_id, lease.encode()))
+        if job and job.repeats_left and job.get_status(refresh=False) == JobStatus.FINISHED:
+            Repeat.schedule(job, queue, pipeline=pipe)
+            pipe.persist(key)
+        return job
+
+    if job := store.redis.transaction(write, key, value_from_callable=True):
+        release_slot(job)
+
+
+def _salvage(pipe: Any, store: Store, key: bytes) -> tuple[Job, bool]:
+    """The job, and whether its hash was damaged: then only its payload is kept, so that RQ can show it."""
+    job = Job(connection=store.redis, serializer=JSONSerializer)
+    job._id = key.decode(errors="replace").removeprefix(Job.key_for(""))
+    data = b"null"
+    try:
+        if pipe.hstrlen(key, "data") <= LARGEST_REQUEST:
+            fields = pipe.hgetall(key)
+            data = calls.inflate(fields[b"data"])  # RQ would inflate it without a limit
+            job.restore(fields)
+            if job.should_retry:
+                timedelta(seconds=job.get_retry_interval())
+            return job, False
+    except RedisError:
+        raise
+    except Exception:  # RQ's parser raises whatever the damage leads to
+        pass
+    blank = Job(connection=store.redis, serializer=JSONSerializer)
+    blank._id, blank.data = job.id, data
+    return blank, True

@@ -1,0 +1,63 @@
+"""The names of RQ's keys, in Python and in Lua, and the fields that rankq adds to a job's hash."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+from rq.job import Job
+from rq.queue import Queue
+from rq.registry import FinishedJobRegistry, ScheduledJobRegistry, StartedJobRegistry
+from rq.results import Result
+from rq.serializers import JSONSerializer
+
+from rankq.shared.store.keys import Store
+
+LEASE = "rankq_lease"  # the batch that holds the job
+DEATHS = "rankq_deaths"  # how many workers were lost while they held it
+ANSWERED = "rankq_answered"  # its id has served as a request id
+AWAITED = "rankq_awaited"  # the hash expires when the caller stops waiting
+
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+_PREFIXES = {
+    "JOB": Job.key_for(""),
+    "RESULTS": Result.get_key(""),
+    "QUEUE": Queue.redis_queue_namespace_prefix,
+    "STARTED": StartedJobRegistry.key_template.format(""),
+    "FINISHED": FinishedJobRegistry.key_template.format(""),
+    "SCHEDULED": ScheduledJobRegistry.key_template.format(""),
+    "DEPENDENTS": Job.dependents_key_for("").removeprefix(Job.key_for("")),  # a suffix
+}
+_FIELDS = {"LEASE": LEASE, "DEATHS": DEATHS, "ANSWERED": ANSWERED, "AWAITED": AWAITED}
+LUA = "local call = redis.call\n" + "".join(
+    f"local {name} = {json.dumps(text, ensure_ascii=False)}\n" for name, text in (_PREFIXES | _FIELDS).items()
+)
+
+
+def default_queue(store: Store) -> str:
+    """Deployments with different prefixes must not take each other's jobs."""
+    return "rankq" if store.prefix == "rankq" else f"rankq-{store.prefix}"
+
+
+def queues_key(store: Store) -> str:
+    """A set of the queues that rankq has used. Any other queue is the app's own."""
+    return store.global_key("queues")
+
+
+def known_queues(store: Store) -> list[str]:
+    return sorted(
+        {default_queue(store), *(name.decode() for name in store.redis.smembers(queues_key(store)))}
+    )
+
+
+def lease_key(store: Store, worker: str) -> str:
+    return store.global_key("lease", worker)
+
+
+def rq_queue(store: Store, name: str) -> Queue:
+    return Queue(name, connection=store.redis, serializer=JSONSerializer)
+
+
+def stamp(moment: datetime | None = None) -> str:
+    """A time as RQ writes it."""
+    return (moment or datetime.now(UTC)).isoformat(timespec="microseconds").replace("+00:00", "Z")

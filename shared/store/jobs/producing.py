@@ -1,0 +1,166 @@
+"""The app's side of a job: enqueue it, wait for its result, or take it back."""
+
+import time
+import zlib
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+from uuid import uuid4
+
+from rq.job import Job, JobStatus
+from rq.queue import Queue
+from rq.results import Result
+from rq.serializers import JSONSerializer
+
+from rankq.shared import errors
+from rankq.shared.messages import calls
+from rankq.shared.messages.requests import Request
+from rankq.shared.store.jobs import layout
+from rankq.shared.store.keys import Store
+
+FAILURE_SECONDS = 7 * 86_400
+AWAITED_RESULT_SECONDS = 5
+AWAITED_FAILURE_SECONDS = 60
+_PAGE_JOBS, _PAGE_BYTES = 500, 2**22  # of one script call, which holds up every other client
+
+_ENQUEUE = (
+    layout.LUA
+    + f"""
+local queue, stamp, room_for, most, wait = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
+-- The same call again, after its reply was lost.
+if call('EXISTS', JOB .. ARGV[6]) == 1 then return 1 end
+if room_for > 0 and call('LLEN', QUEUE .. queue) + room_for > most then return 0 end
+call('SADD', KEYS[1], QUEUE .. queue)
+call('SADD', KEYS[2], queue)
+local ids = {{}}
+for at = 6, #ARGV, 3 do
+  local job = JOB .. ARGV[at]
+  call('HSET', job, 'description', ARGV[at + 1], 'data', ARGV[at + 2], 'status', 'queued', 'origin', queue,
+    'created_at', stamp, 'enqueued_at', stamp, 'failure_ttl', '{FAILURE_SECONDS}')
+  if wait ~= '' then
+    call('HSET', job, AWAITED, '1', 'result_ttl', '{AWAITED_RESULT_SECONDS}',
+      'failure_ttl', '{AWAITED_FAILURE_SECONDS}')
+    call('PEXPIRE', job, wait)
+  end
+  ids[#ids + 1] = ARGV[at]
+end
+call('RPUSH', QUEUE .. queue, unpack(ids))
+return 1
+"""
+)
+_LOOK = (
+    layout.LUA
+    + """
+local queue, id, withdraw = ARGV[1], ARGV[2], ARGV[3] == '1'
+local status = call('HGET', JOB .. id, 'status')
+if withdraw and status ~= 'finished' and status ~= 'failed' then
+  call('DEL', JOB .. id)
+  if status ~= 'started' then call('LREM', QUEUE .. queue, -1, id) end
+end
+return {status or '', call('XREVRANGE', RESULTS .. id, '+', '-', 'COUNT', 1)}
+"""
+)
+_ENDED = (b"finished", b"failed")
+
+
+class _Call(NamedTuple):
+    id: str
+    function: str
+    data: bytes
+
+
+def enqueue(store: Store, queue: str, requests: Sequence[Request], most_queued: int) -> list[Job]:
+    """A full queue takes none of them."""
+    now = datetime.now(UTC)
+    jobs = []
+    for call in _push(store, queue, requests, most_queued, now, wait=""):
+        job = Job(call.id, connection=store.redis, serializer=JSONSerializer)
+        job.data, job.description, job.origin, job._status = call.data, call.function, queue, JobStatus.QUEUED
+        job.created_at = job.enqueued_at = now
+        job.failure_ttl = FAILURE_SECONDS
+        jobs.append(job)
+    return jobs
+
+
+def ask(store: Store, queue: str, request: Request, most_queued: int, timeout: float) -> bytes | None:
+    """The answer as JSON, or None if none came in time. No worker takes the job after that."""
+    deadline = time.monotonic() + timeout
+    [call] = _push(store, queue, [request], most_queued, datetime.now(UTC), wait=int(timeout * 1000) + 1)
+    while (left := deadline - time.monotonic()) > 0:
+        if fields := _next_result(store, call.id, b"0-0", left):
+            return _returned(call.id, fields)
+    status, _, fields = _look(store, queue, call.id, withdraw=True)
+    return _returned(call.id, fields) if status in _ENDED else None
+
+
+def wait(store: Store, job_id: str, timeout: float) -> bytes | None:
+    """The status decides, not the newest result: a job that is queued again still has its old ones."""
+    deadline = time.monotonic() + timeout
+    while True:
+        status, newest, fields = _look(store, "", job_id, withdraw=False)
+        if status in _ENDED and fields:
+            return _returned(job_id, fields)
+        if not status:
+            raise errors.JobFailed(f"There is no job {job_id!r:.80}. A result is kept for 500 s.")
+        if status in (*_ENDED, b"canceled", b"stopped"):
+            raise errors.JobFailed(f"Job {job_id} is {status.decode()}, with no result.")
+        if (left := deadline - time.monotonic()) <= 0:
+            return None
+        _next_result(store, job_id, newest, left)
+
+
+def _push(
+    store: Store, queue: str, requests: Sequence[Request], most: int, now: datetime, wait: int | str
+) -> list[_Call]:
+    # The description holds no arguments: it would be one more copy of the user's id.
+    made = [
+        _Call(str(uuid4()), calls.FUNCTIONS[type(request)], calls.encode(request)) for request in requests
+    ]
+    room_for = len(made)
+    keys = Queue.redis_queues_keys, layout.queues_key(store)
+    for page in _pages(made):
+        if not store.redis.eval(_ENQUEUE, 2, *keys, queue, layout.stamp(now), room_for, most, wait, *page):
+            raise errors.QueueFull(
+                f"Queue {queue!r} is full: it may hold {most:,} jobs. Start more workers, or try again later."
+            )
+        room_for = 0
+    return made
+
+
+def _pages(made: list[_Call]) -> Iterator[list[str | bytes]]:
+    page: list[str | bytes] = []
+    size = 0
+    for call in made:
+        page += call
+        size += len(call.data)
+        if len(page) >= _PAGE_JOBS * len(call) or size >= _PAGE_BYTES:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page
+
+
+def _look(store: Store, queue: str, job_id: str, withdraw: bool) -> tuple[bytes, bytes, dict[bytes, bytes]]:
+    """The job's status, and the id and fields of its newest result."""
+    status, results = store.redis.eval(_LOOK, 0, queue, job_id, int(withdraw))
+    newest, fields = results[0] if results else (b"0-0", [])
+    return status, newest, dict(zip(fields[::2], fields[1::2], strict=True))
+
+
+def _next_result(store: Store, job_id: str, after: bytes, seconds: float) -> dict[bytes, bytes] | None:
+    # A longer block would run into the socket's timeout.
+    longest = min(1.0, (store.redis.get_connection_kwargs().get("socket_timeout") or 2.0) / 2)
+    streams = store.redis.xread({Result.get_key(job_id): after}, block=int(min(seconds, longest) * 1000) + 1)
+    return streams[0][1][-1][1] if streams else None
+
+
+def _returned(job_id: str, fields: dict[bytes, bytes]) -> bytes:
+    if int(fields[b"type"]) == Result.Type.SUCCESSFUL.value:
+        return b64decode(fields[b"return_value"])
+    reason = zlib.decompress(b64decode(fields[b"exc_string"])).decode().strip().rpartition("\n")[2]
+    name, _, message = reason.partition(": ")
+    kind = getattr(errors, name.removeprefix(f"{errors.__name__}."), None)
+    if isinstance(kind, type) and issubclass(kind, errors.RankqError):
+        raise kind(message)
+    raise errors.JobFailed(f"Job {job_id} failed: {reason}")

@@ -1,0 +1,104 @@
+"""Workers and queues as `rq info`, `rq.Worker.all` and `rankq status` see them."""
+
+import os
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from redis.exceptions import NoPermissionError
+from rq import VERSION, Queue, Worker
+from rq.command import PUBSUB_CHANNEL_TEMPLATE
+from rq.job import Job
+from rq.suspension import is_suspended
+from rq.worker_registration import REDIS_WORKER_KEYS, WORKERS_BY_QUEUE_KEY
+
+from rankq.shared.store.jobs import layout
+from rankq.shared.store.keys import Store
+
+_SILENCE_SECONDS = 5  # after which a worker counts as dead
+
+
+class QueueState(NamedTuple):
+    name: str
+    workers: int
+    queued: int
+    oldest_seconds: float
+    started: int
+    failed: int
+
+
+def report(store: Store, worker: str, queues: list[str], fields: Mapping[str, str | float]) -> None:
+    """Every report is whole, so a worker reappears by itself after a pause or a Redis restart."""
+    key = Worker.redis_worker_namespace_prefix + worker
+    identity = {
+        "queues": ",".join(queues),
+        "pid": os.getpid(),
+        "hostname": socket.gethostname(),
+        "version": VERSION,
+        "python_version": sys.version,
+        "last_heartbeat": layout.stamp(),
+    }
+    with store.redis.pipeline(transaction=False) as pipe:
+        pipe.hset(key, mapping={**identity, **fields}).hsetnx(key, "birth", layout.stamp())
+        pipe.expire(key, _SILENCE_SECONDS).sadd(layout.queues_key(store), *queues)
+        pipe.sadd(Queue.redis_queues_keys, *(Queue.redis_queue_namespace_prefix + name for name in queues))
+        for members in _sets(queues):
+            pipe.sadd(members, key)
+        pipe.execute()
+
+
+def leave(store: Store, worker: str, queues: list[str]) -> None:
+    key = Worker.redis_worker_namespace_prefix + worker
+    with store.redis.pipeline(transaction=False) as pipe:
+        for members in _sets(queues):
+            pipe.srem(members, key)
+        pipe.delete(key, layout.lease_key(store, worker)).execute()
+
+
+def _sets(queues: list[str]) -> list[str]:
+    return [REDIS_WORKER_KEYS, *(WORKERS_BY_QUEUE_KEY % name for name in queues)]
+
+
+class Commands:
+    """Hears `rq.command.send_shutdown_command`, unless an ACL keeps the worker from the channel."""
+
+    def __init__(self, store: Store, worker: str) -> None:
+        self._pubsub: Any = store.redis.pubsub(ignore_subscribe_messages=True)
+        self._pubsub.subscribe(PUBSUB_CHANNEL_TEMPLATE % worker)
+
+    def shutdown_requested(self) -> bool:
+        try:
+            message = self._pubsub.get_message()
+        except NoPermissionError:
+            return False
+        return bool(message) and b'"shutdown"' in message["data"]
+
+    def close(self) -> None:
+        self._pubsub.close()
+
+
+def suspended(store: Store) -> bool:
+    return bool(is_suspended(store.redis))
+
+
+def queue_state(store: Store, name: str) -> QueueState:
+    """Reads only: RQ's own counts clean up as they go, and would run a job's failure callback here."""
+    queue = layout.rq_queue(store, name)
+    workers = store.redis.smembers(WORKERS_BY_QUEUE_KEY % name)
+    first = store.redis.lindex(queue.key, 0)
+    enqueued_at = first and store.redis.hget(Job.key_for("").encode() + first, "enqueued_at")
+    try:
+        oldest = max(time.time() - datetime.fromisoformat(enqueued_at.decode()).timestamp(), 0.0)
+    except (AttributeError, ValueError):  # an empty queue, or a job that the worker will drop or fail
+        oldest = 0.0
+    return QueueState(
+        name,
+        workers=store.redis.exists(*workers) if workers else 0,
+        queued=queue.count,
+        oldest_seconds=round(oldest, 3),
+        started=queue.started_job_registry.get_job_count(cleanup=False),
+        failed=store.redis.zcount(queue.failed_job_registry.key, time.time(), "+inf"),
+    )

@@ -1,0 +1,147 @@
+"""The RQ worker: claim a batch, score it, write it back. That is three round trips however many jobs."""
+
+import itertools
+import logging
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+from redis import RedisError
+
+from rankq.shared.errors import RankqError
+from rankq.shared.messages.requests import Request
+from rankq.shared.store import connection
+from rankq.shared.store.jobs import claiming, erasing, finishing, layout, upkeep
+from rankq.shared.store.jobs.claiming import Batch, Claimed
+from rankq.shared.store.keys import Store
+from rankq.worker.chores import Chores
+from rankq.worker.scoring import Scored, Scorer
+from rankq.worker.tally import Tally
+from rankq.worker.waiting import Waiter
+
+logger = logging.getLogger("rankq")
+
+_PAUSE_SECONDS = 0.25
+
+
+class Task(NamedTuple):
+    job: Claimed
+    request: Request
+    enqueued_at: float
+
+
+class BatchWorker:
+    def __init__(self, store: Store, queues: Sequence[str] = (), tally: Tally | None = None) -> None:
+        self.store = store
+        self.name = uuid4().hex
+        self.queues = list(dict.fromkeys(queues)) or [layout.default_queue(store)]
+        self.scorer = Scorer(store)
+        self.tally = tally or Tally()
+        self.stopping = False  # a plain flag, since signal handlers set it
+        self._numbers = itertools.count()
+
+    def stop(self) -> None:
+        """Finish the batch in hand, then return from `work`."""
+        self.stopping = True
+
+    def work(self, burst: bool = False) -> None:
+        """With `burst`, return once the queues are empty."""
+        self.scorer.releases.refresh_all()
+        with Chores(self.store, self.name, self.queues, self.scorer.releases, self.tally, self.stop):
+            logger.info("Worker %s is listening on %s", self.name, ", ".join(self.queues))
+            if burst:
+                self._drain()
+            else:
+                self._listen()
+
+    def _drain(self) -> None:
+        for queue in self.queues:
+            upkeep.run(self.store, queue)
+        while not self.stopping:
+            batch = self._step(wait=0)
+            if not (batch.jobs or batch.dropped):
+                break
+
+    def _listen(self) -> None:
+        waiter, troubled, idle = Waiter(self.store, self.queues), False, False
+        while not self.stopping:
+            try:
+                batch = self._step(waiter.wait(idle))
+            except RedisError as error:
+                if not troubled:
+                    logger.warning("%s Still trying.", connection.translate(error, self.store))
+                troubled = True
+            else:
+                if troubled:
+                    logger.info("Redis answers again")
+                troubled, idle = False, not (batch.jobs or batch.dropped)
+            if troubled or batch.suspended:
+                time.sleep(_PAUSE_SECONDS)
+
+    def _step(self, wait: float) -> Batch:
+        batch = claiming.claim(self.store, self.queues, self.name, next(self._numbers), wait)
+        self.tally.count("dropped", batch.dropped)
+        self.tally.suspended = batch.suspended
+        if batch.jobs:
+            with self.tally.working():
+                self._serve(batch, self._read(batch))
+        return batch
+
+    def _read(self, batch: Batch) -> list[Task]:
+        tasks = []
+        for job in batch.jobs:
+            try:
+                tasks.append(Task(job, *job.read()))
+            except Exception as error:
+                self._fail(batch, job, error)
+        return tasks
+
+    def _serve(self, batch: Batch, tasks: list[Task]) -> None:
+        outcomes = self.scorer.score([task.request for task in tasks])
+        now = time.time()
+        groups: dict[tuple[str, str], list[finishing.Success]] = defaultdict(list)
+        failures = []
+        for (job, request, enqueued_at), outcome in zip(tasks, outcomes, strict=True):
+            try:
+                if isinstance(outcome, Exception):
+                    raise outcome.with_traceback(None) if isinstance(outcome, RankqError) else outcome
+                groups[request.model, job.queue].append(_success(job, outcome, now - enqueued_at))
+            except Exception as error:
+                failures.append((job, error))
+        forgotten: list[Claimed] = []
+        for (model, queue), successes in groups.items():
+            answered, refused = finishing.finish(self.store.of(model), batch, queue, successes)
+            self.tally.count("answered", answered)
+            forgotten += refused
+        self.tally.observe([now - task.enqueued_at for task in tasks])
+        for job, reason in failures:
+            self._fail(batch, job, reason)
+        if forgotten:
+            self._serve_as_visitors(batch, [task for task in tasks if task.job in forgotten])
+
+    def _serve_as_visitors(self, batch: Batch, tasks: list[Task]) -> None:
+        for task in tasks:
+            erasing.anonymise(self.store, task.job.id, task.request)
+        self._serve(batch, [task._replace(request=task.request.without_user()) for task in tasks])
+
+    def _fail(self, batch: Batch, job: Claimed, error: Exception) -> None:
+        lines = (
+            traceback.format_exception_only if isinstance(error, RankqError) else traceback.format_exception
+        )
+        reason = "".join(lines(error))
+        logger.warning("Job %s failed: %s", job.id.decode(errors="replace"), reason.strip())
+        finishing.fail(self.store, batch, job, reason)
+        self.tally.count("failed", 1)
+
+
+def _success(job: Claimed, scored: Scored, latency: float) -> finishing.Success:
+    request_id = job.id.decode("latin-1")
+    # An id that the producer chose may come again, or name the user.
+    if job.answered_before or not layout.UUID.fullmatch(request_id):
+        request_id = str(uuid4())
+    value = scored.to_json(request_id)
+    entry = scored.log_entry(request_id, latency)
+    return finishing.Success(job, value, scored.request.user_id, scored.stored_list(value), entry)

@@ -1,0 +1,28 @@
+"""Waiting for a job on any of several queues. Redis can block on many lists only by taking from one."""
+
+from concurrent import futures
+
+from rankq.shared.store.jobs import claiming
+from rankq.shared.store.keys import Store
+
+_SECONDS = 0.25  # which is also how long an idle worker takes to notice a signal
+
+
+class Waiter:
+    def __init__(self, store: Store, queues: list[str]) -> None:
+        self._store, self._queues = store, queues
+        self._threads = futures.ThreadPoolExecutor(len(queues))
+        self._waits: dict[str, futures.Future[None]] = {}
+
+    def wait(self, idle: bool) -> float:
+        """Returns how long the claim itself should wait: on one queue, that saves a round trip."""
+        if len(self._queues) == 1:
+            return _SECONDS
+        if idle:
+            for queue in self._queues:
+                if queue not in self._waits or self._waits[queue].done():
+                    self._waits[queue] = self._threads.submit(
+                        claiming.wait_for_job, self._store, queue, _SECONDS
+                    )
+            futures.wait(self._waits.values(), _SECONDS, futures.FIRST_COMPLETED)
+        return 0
