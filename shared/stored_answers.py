@@ -106,7 +106,7 @@ def _seen(store: Store, request: ScoreRequest, item_ids: list[str], types: list[
     hidden = np.isin(np.append(events["type"], older % 2**TYPE_BITS), kinds)
     numbers = set(np.append(events["item"], older >> TYPE_BITS)[hidden].tolist())
     return seen | {
-        i for i, number in zip(item_ids, ITEMS.foresee(store, item_ids), strict=True) if number in numbers
+        i for i, number in zip(item_ids, ITEMS.find(store, item_ids), strict=True) if number in numbers
     }
 
 

@@ -45,9 +45,9 @@ def update(
     updates: Mapping[str, Fields],
     swap: Callable[[list[Swap]], list[bytes]],
     overwrite: bool = True,
-) -> int:
-    """Returns how many objects differed. None removes a field; `swap` returns the ids that lost a race."""
-    changed = 0
+) -> set[str]:
+    """Returns the ids that differed. None removes a field; `swap` returns the ids that lost a race."""
+    changed: set[str] = set()
     all_ids = list(updates)
     for start in range(0, len(all_ids), PAGE):
         ids = all_ids[start : start + PAGE]
@@ -60,7 +60,7 @@ def update(
                 if (encoded := encode(record_id, fields)) != text:
                     swaps.append((record_id, text or b"", encoded, fields))
             ids = [record_id.decode() for record_id in swap(swaps)] if swaps else []
-            changed += len(swaps) - len(ids)
+            changed |= {record_id for record_id, *_ in swaps}
     return changed
 
 

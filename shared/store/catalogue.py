@@ -43,8 +43,10 @@ def put_items(store: Store, items: Sequence[Item]) -> None:
     update(store, updates)
 
 
-def update(store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False) -> int:
-    """Returns how many items differed from what was stored. Without `overwrite`, only gaps are filled."""
+def update(
+    store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False
+) -> set[str]:
+    """Returns the items that differed from what was stored. Without `overwrite`, only gaps are filled."""
     keys = _fields_key(store), _feed_key(store), unavailable_key(store), models.state_key(store)
 
     def swap(swaps: list[Swap]) -> list[bytes]:

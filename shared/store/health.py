@@ -31,7 +31,7 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
         elif queue.workers and queue.oldest_seconds > _STALLED_SECONDS:
             warnings.append(f"Queue {queue.name} is {queue.oldest_seconds:.0f} s behind. Start more workers.")
 
-    memory = models._memory(store)
+    memory = models.memory(store)
     used, limit = int(memory.get("used_memory", 0)), int(memory.get("maxmemory", 0))
     if limit and used > 0.9 * limit:
         (problems if used >= limit else warnings).append(

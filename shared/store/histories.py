@@ -15,6 +15,7 @@ import orjson
 
 from rankq.shared.arrays import Array
 from rankq.shared.history import EVENT, WINDOW
+from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
 # The count of archived events, and a checksum of the others. Writers compare it as the version.
@@ -82,6 +83,11 @@ def sort_keys(events: Array) -> list[Array]:
 
 def pack_reference(event: bytes, reference: Reference) -> bytes:
     return event + orjson.dumps(reference)
+
+
+def users_with_references(store: Store) -> set[str]:
+    prefix = references_key(store, "")
+    return {key.decode().removeprefix(prefix) for keys in models.keys_under(store, prefix) for key in keys}
 
 
 def read_references(store: Store, user_id: str) -> Iterator[tuple[bytes, Reference]]:

@@ -44,9 +44,9 @@ def check_format(store: Store) -> bool:
 
 
 def check_safe(store: Store) -> None:
-    memory = _memory(store)
-    policy = memory.get("maxmemory_policy", "")
-    if memory.get("maxmemory") and policy.startswith("allkeys"):
+    info = memory(store)
+    policy = info.get("maxmemory_policy", "")
+    if info.get("maxmemory") and policy.startswith("allkeys"):
         raise StorageError(
             f"This Redis may evict your events (maxmemory-policy is {policy}), so nothing was stored. "
             "Set maxmemory-policy to noeviction."
@@ -55,8 +55,8 @@ def check_safe(store: Store) -> None:
 
 def free_bytes(store: Store) -> int | None:
     """None where the server has no limit."""
-    memory = _memory(store)
-    return int(memory["maxmemory"]) - int(memory["used_memory"]) if memory.get("maxmemory") else None
+    info = memory(store)
+    return int(info["maxmemory"]) - int(info["used_memory"]) if info.get("maxmemory") else None
 
 
 def delete(store: Store) -> int:
@@ -84,7 +84,7 @@ def _formats_key(store: Store) -> str:
     return store.global_key("models")
 
 
-def _memory(store: Store) -> dict[str, str]:
+def memory(store: Store) -> dict[str, str]:
     try:
         return dict(store.redis.info("memory"))
     except redis.ResponseError:  # INFO is not granted to this user, or the server lacks it

@@ -43,6 +43,12 @@ class Numbering(NamedTuple):
             numbers += map(int, page)
         return numbers
 
+    def find(self, store: Store, names: Sequence[str]) -> list[int]:
+        """-1 for a name that has no number."""
+        pages = (names[start : start + _PAGE] for start in range(0, len(names), _PAGE))
+        key = store.key(self.name, "numbers")
+        return [int(number or -1) for page in pages for number in store.redis.hmget(key, page)]
+
     def foresee(self, store: Store, names: Sequence[str]) -> list[int]:
         """What `assign` would give, without writing."""
         known = {name: number for number, name in enumerate(self.names(store))}

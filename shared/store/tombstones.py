@@ -1,7 +1,11 @@
 """The users who were forgotten, as pseudonyms. One set serves all models."""
 
+from itertools import compress
+
 from rankq.shared.pseudonym import pseudonym
 from rankq.shared.store.keys import Store
+
+_PAGE = 5_000
 
 
 def key(store: Store) -> str:
@@ -10,3 +14,11 @@ def key(store: Store) -> str:
 
 def member(user_id: str) -> str:
     return str(pseudonym(user_id))
+
+
+def among(store: Store, user_ids: list[str]) -> set[str]:
+    forgotten: set[str] = set()
+    for start in range(0, len(user_ids), _PAGE):
+        page = user_ids[start : start + _PAGE]
+        forgotten.update(compress(page, store.redis.smismember(key(store), list(map(member, page)))))
+    return forgotten

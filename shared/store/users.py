@@ -31,8 +31,10 @@ def put(store: Store, users: Sequence[User]) -> None:
     update(store, updates)
 
 
-def update(store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False) -> int:
-    """Returns how many users differed from what was stored. A forgotten user is not written."""
+def update(
+    store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False
+) -> set[str]:
+    """Returns the users who differed from what was stored. A forgotten user is not written."""
 
     def swap(swaps: list[Swap]) -> list[bytes]:
         arguments = [

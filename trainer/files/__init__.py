@@ -1,1 +1,1 @@
-"""Reading users' files into the store, and writing them back out."""
+"""People's files in, and their data back out."""

@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rankq.cli import recommend, releases, status, train, worker
+from rankq.cli import data, recommend, releases, status, train, worker
 from rankq.cli.common import err, out, printable
 from rankq.shared.errors import RankqError
 
@@ -35,12 +35,15 @@ def _options(
 
 
 # The commands, in the order of the help.
+app.command("import")(data.import_)
 app.command("train")(train.train)
 app.command("worker")(worker.worker)
 app.command("recommend")(recommend.recommend)
 app.command("status")(status.status)
 app.command("releases")(releases.releases)
 app.command("rollback")(releases.rollback)
+app.command("export")(data.export)
+app.command("delete")(data.delete)
 
 
 def main() -> None:

@@ -1,0 +1,178 @@
+"""`rankq import`, `export` and `delete`, and the file options that `train` and `demo` share."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankq.cli.common import Model, err, open_store, out, printable
+from rankq.shared.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from rankq.shared.store.keys import Store
+    from rankq.trainer.files.options import ReadOptions
+    from rankq.trainer.files.report import Report
+
+Events = Annotated[list[Path] | None, typer.Option("--events", help="A file of events. May be repeated.")]
+Items = Annotated[list[Path] | None, typer.Option("--items", help="A file of items. May be repeated.")]
+Users = Annotated[list[Path] | None, typer.Option("--users", help="A file of users. May be repeated.")]
+Columns = Annotated[
+    list[str] | None, typer.Option("--columns", help="Fields and their columns: user_id=Buyer,item_id=Ref.")
+]
+Header = Annotated[
+    list[str] | None,
+    typer.Option("--header", help="Column names for a file that has none: user_id,item_id. May be repeated."),
+]
+Delimiter = Annotated[str | None, typer.Option("--delimiter", help="The separator, such as :: or tab.")]
+Encoding = Annotated[str | None, typer.Option("--encoding", help="If not UTF-8: cp1252, utf-16, ...")]
+TimeFormat = Annotated[str | None, typer.Option("--time-format", help="Such as '%d/%m/%Y %H:%M', or unix.")]
+Decimal = Annotated[str | None, typer.Option("--decimal", help="The decimal mark, where 1,234 is unclear.")]
+
+
+def read_options(
+    columns: Sequence[str] | None = None,
+    header: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    time_format: str | None = None,
+    decimal: str | None = None,
+    dry_run: bool = False,
+) -> "ReadOptions":
+    from rankq.trainer.files.options import ReadOptions
+
+    pairs = [pair.partition("=") for text in columns or () for pair in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise InvalidInput("Write --columns as FIELD=COLUMN, such as user_id=Buyer,item_id=Ref.")
+    if decimal not in (None, ".", ","):
+        raise InvalidInput("--decimal is a point or a comma.")
+    return ReadOptions(
+        columns={field.strip(): column.strip() for field, _, column in pairs},
+        headers=[[name.strip() for name in text.split(",")] for text in header or ()],
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        encoding=encoding,
+        time_format=time_format,
+        decimal=decimal,
+        dry_run=dry_run,
+    )
+
+
+def run_import(
+    store: "Store",
+    events: Sequence[Path] | None = None,
+    items: Sequence[Path] | None = None,
+    users: Sequence[Path] | None = None,
+    options: "ReadOptions | None" = None,
+    console: "Console" = out,
+) -> "list[Report]":
+    """Import the files, if there are any, and print what became of their rows."""
+    if not (events or items or users):
+        return []
+    from rankq.trainer.files.importing import import_files
+
+    with err.status("Reading") as status:
+
+        def progress(done: int, total: int) -> None:
+            status.update(f"Storing events: {done:,} of {total:,}")
+
+        reports = import_files(store, events or (), items or (), users or (), options, progress)
+    for report in reports:
+        for line in _describe(report):
+            console.print(printable(line), soft_wrap=True)
+    return reports
+
+
+def _describe(report: "Report") -> list[str]:
+    skipped, duplicates = sum(part.rows for part in report.skipped), report.repeated + report.known
+    lines = [
+        f"{report.path} ({report.kind})",
+        "  columns: " + ", ".join(f"{field} = {column}" for field, column in report.columns.items()),
+    ]
+    if report.others:
+        lines.append(
+            f"  {'not used' if report.kind == 'events' else 'attributes'}: {', '.join(report.others)}"
+        )
+    lines.append(
+        f"  {report.read:,} rows read: {report.stored:,} stored, {duplicates:,} duplicates, {skipped:,} skipped"
+    )
+    if duplicates:
+        lines.append(f"  duplicates: {report.repeated:,} repeat another row, {report.known:,} were in Redis")
+    for reason, rows, example in report.skipped:
+        lines.append(f"  skipped {rows:,}: {reason}" + (example and f", as in {example}"))
+    return lines + [f"  {note}" for note in report.notes]
+
+
+def import_(
+    events: Events = None,
+    items: Items = None,
+    users: Users = None,
+    columns: Columns = None,
+    header: Header = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    decimal: Decimal = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the report and store nothing.")] = False,
+    model: Model = "default",
+) -> None:
+    """Store events, items and users from CSV, Parquet or JSON lines files. Safe to run twice."""
+    if not (events or items or users):
+        raise InvalidInput("Give a file to import with --events, --items or --users.")
+    options = read_options(columns, header, delimiter, encoding, time_format, decimal, dry_run)
+    run_import(open_store(model), events, items, users, options)
+    if dry_run:
+        err.print("This was a dry run: nothing was stored.")
+
+
+def export(
+    folder: Annotated[Path | None, typer.Argument(help="Gets events.csv, items.csv and users.csv.")] = None,
+    events: Annotated[Path | None, typer.Option(help="Write the events to this CSV file.")] = None,
+    items: Annotated[Path | None, typer.Option(help="Write the items to this CSV file.")] = None,
+    users: Annotated[Path | None, typer.Option(help="Write the users to this CSV file.")] = None,
+    model: Model = "default",
+) -> None:
+    """Write a model's events, items and users as CSV, which `rankq import` reads back."""
+    from rankq.trainer.files import exporting
+
+    if not (folder or events or items or users):
+        raise InvalidInput("Say where to write: rankq export FOLDER, or --events, --items and --users.")
+    for path in events, items, users:
+        if path and not path.name.lower().endswith((".csv", ".csv.gz")):
+            raise InvalidInput(f"{path}: export writes CSV. End the name in .csv or .csv.gz.")
+    store = _existing(model)
+    for kind, path, write in (
+        ("events", events, exporting.export_events),
+        ("items", items, exporting.export_items),
+        ("users", users, exporting.export_users),
+    ):
+        if target := path or (folder and folder / f"{kind}.csv"):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            out.print(printable(f"{target}: {write(store, target):,} {kind}"), soft_wrap=True)
+
+
+def delete(
+    model: Annotated[str, typer.Option("--model", "-m", help="The model to remove.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+) -> None:
+    """Remove one model with its events, items, users, releases and metrics."""
+    from rankq.shared.store import models
+
+    store = _existing(model)
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(f"Delete model {model} and all its data?", abort=True, err=True)
+    models.delete(store)
+    out.print(f"Deleted model {model}.")
+
+
+def _existing(model: str) -> "Store":
+    from rankq.shared.store import models
+
+    store = open_store(model)
+    if not models.check_format(store):
+        raise InvalidInput(
+            f"There is no model {model}. Redis holds: {', '.join(models.names(store)) or 'none'}."
+        )
+    return store

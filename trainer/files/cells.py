@@ -1,0 +1,58 @@
+"""How text is guarded in the CSV that rankq writes, and the SQL that reads text and ids back.
+
+A leading apostrophe keeps a spreadsheet from running a cell, and keeps the reader from tidying it.
+Text that would look guarded gets one more, so taking one off always gives the original.
+"""
+
+import re
+
+PADDING = " \t\r\n\xa0\ufeff"
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "<NA>", r"\N")
+
+_WHOLE = r"-?[0-9]+\.0+"
+_EXPONENT = r"[0-9](?:\.[0-9]+[eE]\+?|[eE]\+)[0-9]+"
+_TIDIED = "|".join([_WHOLE, _EXPONENT, *map(re.escape, MISSING), ""])
+_RISKY_START = f"'*(?:[-=+@{PADDING}]|(?:{_TIDIED})$)"
+_RISKY_END = f"[{PADDING}]'*$"
+_risky_start, _risky_end = (re.compile(risky.replace("$", r"\Z")) for risky in (_RISKY_START, _RISKY_END))
+
+
+def guard(text: str) -> str:
+    return "'" * bool(_risky_start.match(text)) + text + "'" * bool(_risky_end.search(text))
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def is_missing(cell: str) -> str:
+    return f"({cell} IS NULL OR {cell} IN ({', '.join(map(literal, MISSING))}))"
+
+
+def as_text(cell: str) -> str:
+    unguarded = cell
+    for guarded in f"([{PADDING}]'*)'$", f"^'({_RISKY_START})":
+        unguarded = f"regexp_replace({unguarded}, {literal(guarded)}, '\\1')"
+    return f"CASE WHEN contains({cell}, '''') THEN {unguarded} ELSE {cell} END"
+
+
+def as_id(cell: str, from_floats: bool) -> str:
+    """NULL where there is none. `from_floats` says that 17850.0 and 1.785e4 mean 17850."""
+    digits = f"""
+        WHEN regexp_full_match({cell}, '{_WHOLE}') THEN split_part({cell}, '.', 1)
+        WHEN regexp_full_match({cell}, '{_EXPONENT}') THEN try_cast({cell}::DOUBLE AS BIGINT)::VARCHAR"""
+    return (
+        f"CASE WHEN {is_missing(cell)} THEN NULL {digits * from_floats} ELSE nullif({as_text(cell)}, '') END"
+    )
+
+
+def from_floats(cell: str) -> str:
+    """An aggregate: whether a column of ids went through floating point. Ids like 1.5 say that it did not."""
+    return f"""bool_or(regexp_full_match({cell}, '{_WHOLE}|{_EXPONENT}'))
+        AND NOT bool_or(regexp_full_match({cell}, '[0-9]+\\.[0-9]*[1-9][0-9]*'))"""
+
+
+def is_rounded(cell: str) -> str:
+    """Whether an id lost digits: a spreadsheet saves a long one as 1.23457E+12."""
+    limit = f"if(contains({cell}, 'E+'), 1e11, 2 ** 53)"
+    return f"(regexp_full_match({cell}, '{_EXPONENT}') AND try_cast({cell} AS DOUBLE) >= {limit})"

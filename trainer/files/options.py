@@ -1,0 +1,15 @@
+"""What a user can say about files that do not explain themselves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # field -> column; "" for no column
+    headers: Sequence[Sequence[str]] = ()  # for files that have none; each file takes the one that fits it
+    delimiter: str | None = None
+    encoding: str | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+    dry_run: bool = False

@@ -1,0 +1,30 @@
+"""What became of each row of a file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+
+FORGOTTEN = "the user was forgotten"
+
+
+class Skipped(NamedTuple):
+    reason: str
+    rows: int
+    example: str
+
+
+@dataclass
+class Report:
+    """`read` is the sum of `stored`, `repeated`, `known` and the skipped rows."""
+
+    path: Path
+    kind: str
+    columns: dict[str, str]  # field -> the column that held it
+    others: list[str]  # the columns that are attributes or, in events, unused
+    read: int = 0
+    stored: int = 0
+    repeated: int = 0  # duplicates of another row of the import
+    known: int = 0  # duplicates of what Redis held
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
