@@ -1,4 +1,9 @@
-"""XGBoost's trees, laid out so that one instruction moves many rows."""
+"""XGBoost's trees, laid out so that one instruction moves 64 rows.
+
+Each value first becomes a byte: its rank among its feature's thresholds. Each row then keeps one more byte,
+the leftmost leaf that it can still reach. A tree is cut into twigs of three levels, parents first, and a twig
+moves all the rows that stand at its root, with no branch. Leaves add up in XGBoost's order.
+"""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -6,56 +11,59 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import orjson
 
-from rankq.shared.arrays import Array, Bytes, Floats, Ints, Offsets, kernel, offsets_of
+from rankq.shared.arrays import Array, Bytes, Floats, Ints, kernel, offsets_of
 from rankq.shared.errors import InvalidInput
+from rankq.shared.lanes import (
+    LANES,
+    PAGE,
+    add,
+    load,
+    load_some,
+    look_up,
+    spread,
+    spread_bytes,
+    store,
+    where_equal,
+    where_less,
+)
 
 if TYPE_CHECKING:
     import xgboost
 
 MOST_LEAVES = 256
-CUTS = 255
-BLOCK = 256
+_MOST_CUTS = 255  # a feature with more thresholds gets several scales
+_BLOCK = 4 * LANES  # rows whose bytes stay in the first-level cache
+_FOUR_TIMES = 0x01010101
 
 
 @dataclass(frozen=True)
 class Forest:
-    bias: Floats
-    sources: Ints
+    bias: Floats  # one value
+    scales: Ints  # [scales, 3]: a feature, the levels of its search tree, and where that starts in `cuts`
     cuts: Floats
-    splits: Ints
-    split_offsets: Offsets
+    trees: Ints  # [trees + 1, 2]: where each one's twigs and leaves start
+    # uint32[twigs, 22]: where the bytes of its 7 splits start (level by level), then their 7 cuts,
+    # then the leftmost leaf under each of its 8 ends.
+    twigs: Array
     leaves: Floats
 
     @classmethod
-    def from_booster(cls, booster: "xgboost.Booster") -> Self:
-        trees = orjson.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        leaves = np.zeros((len(trees), MOST_LEAVES), np.float32)
-        walked = [_walk(tree, values) for tree, values in zip(trees, leaves, strict=True)]
-        nodes = np.array([node for tree in walked for node in tree], np.float64).reshape(-1, 5)
-        splits = np.zeros((len(nodes), 4), np.int32)
-        splits[:, 2:] = nodes[:, 3:]
-        sources, cuts = [], []
-        for feature in np.unique(nodes[:, 0]):
-            own = nodes[:, 0] == feature
-            distinct, rank = np.unique(nodes[own, 1].astype(np.float32), return_inverse=True)
-            splits[own, 0] = 2 * (len(sources) + rank // CUTS) + nodes[own, 2]
-            splits[own, 1] = rank % CUTS
-            for start in range(0, len(distinct), CUTS):
-                part = distinct[start : start + CUTS]
-                sources.append(feature)
-                cuts.append(np.pad(part, (0, CUTS - len(part)), constant_values=np.nan))
-        row = np.zeros((1, booster.num_features()), np.float32)
-        first: dict[str, Any] = {"iteration_range": (0, 1), "predict_type": "margin"}
-        bias = booster.inplace_predict(row, **first) - booster.inplace_predict(
-            row, base_margin=[0.0], **first
-        )
+    def from_booster(cls, *boosters: "xgboost.Booster") -> Self:
+        """Several boosters give the mean of their margins."""
+        trees = [_Tree(tree) for booster in boosters for tree in _trees_of(booster)]
+        splits = np.array([split for tree in trees for split in tree.splits], np.float64).reshape(-1, 3)
+        scales, cuts, starts, ranks = _scales(*splits.T)
+        ends = np.array([twig for tree in trees for twig in tree.ends], np.int64).reshape(-1, 8)
+        twigs = np.hstack([starts.reshape(-1, 7), ranks.reshape(-1, 7) * _FOUR_TIMES, ends * _FOUR_TIMES])
+        leaves = [np.pad(tree.leaves, (0, -len(tree.leaves) % PAGE)) for tree in trees]
+        sizes = [len(tree.ends) for tree in trees], [len(values) for values in leaves]
         return cls(
-            bias,
-            np.array(sources, np.int32),
-            np.array(cuts, np.float32).reshape(-1, CUTS),
-            splits,
-            offsets_of([len(tree) for tree in walked]),
-            leaves,
+            np.mean([_bias(booster) for booster in boosters], axis=0),
+            scales,
+            cuts,
+            np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32),
+            twigs.astype(np.uint32),
+            (np.concatenate(leaves) / len(boosters)).astype(np.float32),
         )
 
     @classmethod
@@ -67,68 +75,144 @@ class Forest:
 
     def predict(self, columns: Floats) -> Floats:
         """Margins for float32[features, rows], where NaN is missing."""
-        scores = np.full(columns.shape[1], self.bias[0], np.float32)
-        bins = np.empty((2 * len(self.sources), BLOCK), np.uint8)
-        _score(columns, self.sources, self.cuts, self.splits, self.split_offsets, self.leaves, bins, scores)
-        return scores
+        if len(self.scales) and len(columns) <= self.scales[-1, 0]:
+            raise ValueError(f"The trees read feature {self.scales[-1, 0]}, and there are {len(columns)}")
+        rows = columns.shape[1]
+        scores = np.empty(rows + LANES, np.float32)
+        scores.fill(self.bias[0])
+        scratch = np.empty((2 * len(self.scales) + 2) * _BLOCK, np.uint8)
+        columns = np.ascontiguousarray(columns, np.float32)
+        _predict(columns, self.scales, self.cuts, self.trees, self.twigs, self.leaves, scratch, scores)
+        return scores[:rows]
 
 
-def _walk(tree: dict[str, Any], values: Floats) -> list[list[float]]:
-    splits: list[list[float]] = []
+class _Tree:
+    """One of XGBoost's trees as twigs. A leaf that comes early is repeated under dummy splits."""
 
-    def visit(node: int, first: int) -> int:
-        if first >= MOST_LEAVES:
-            raise InvalidInput(f"A tree may have at most {MOST_LEAVES} leaves")
-        if tree["left_children"][node] < 0:
-            values[first] = tree["split_conditions"][node]
-            return first + 1
-        split = [
-            tree["split_indices"][node],
-            tree["split_conditions"][node],
-            1 - tree["default_left"][node],
-            first,
-        ]
-        splits.append(split)
-        split.append(visit(tree["left_children"][node], first))
-        return visit(tree["right_children"][node], split[-1])
+    def __init__(self, tree: dict[str, Any]) -> None:
+        left, right, values = tree["left_children"], tree["right_children"], tree["split_conditions"]
+        self.leaves: list[float] = []
+        self.splits: list[tuple[int, float, int]] = []  # feature, threshold, whether missing goes right
+        self.ends: list[list[int]] = []
+        leftmost, waiting = {}, [0]
+        while waiting:
+            node = waiting.pop()
+            leftmost[node] = len(self.leaves)
+            if left[node] < 0:
+                self.leaves.append(values[node])
+            else:
+                waiting += right[node], left[node]
+        if len(self.leaves) > MOST_LEAVES or any(tree["split_type"]):
+            raise InvalidInput(f"A tree may have only numeric splits, and at most {MOST_LEAVES} leaves")
+        roots = [0] if left[0] >= 0 else []
+        for root in roots:
+            nodes = [root]
+            for place in range(7):
+                node = nodes[place]
+                nodes += (left[node], right[node]) if left[node] >= 0 else (node, node)
+                split = node if left[node] >= 0 else root
+                self.splits.append(
+                    (tree["split_indices"][split], values[split], 1 - tree["default_left"][split])
+                )
+            self.ends.append([leftmost[node] for node in nodes[7:]])
+            roots += [node for node in nodes[7:] if left[node] >= 0]
 
-    visit(0, 0)
-    return splits
+
+def _trees_of(booster: "xgboost.Booster") -> Any:
+    return orjson.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
+def _bias(booster: "xgboost.Booster") -> Floats:
+    """XGBoost stores it before its objective's link, so ask what it adds to the first tree."""
+    row = np.zeros((1, booster.num_features()), np.float32)
+    first: dict[str, Any] = {"iteration_range": (0, 1), "predict_type": "margin", "validate_features": False}
+    return np.asarray(
+        booster.inplace_predict(row, **first) - booster.inplace_predict(row, base_margin=row[0, :1], **first)
+    )
+
+
+def _scales(features: Array, thresholds: Array, missing_right: Array) -> tuple[Ints, Floats, Array, Array]:
+    """The scales and their cuts; then for each split, where its bytes start, and its threshold's rank."""
+    scales, cuts = list[tuple[int, int, int]](), list[float]()
+    starts, ranks = np.zeros((2, len(features)), np.int64)
+    for feature in np.unique(features):
+        own = features == feature
+        distinct, rank = np.unique(thresholds[own].astype(np.float32), return_inverse=True)
+        starts[own] = (2 * (len(scales) + rank // _MOST_CUTS) + missing_right[own]) * _BLOCK
+        ranks[own] = rank % _MOST_CUTS
+        for first in range(0, len(distinct), _MOST_CUTS):
+            part = distinct[first : first + _MOST_CUTS].tolist()
+            levels = len(part).bit_length()
+            part += [np.inf] * (2**levels - 1 - len(part))
+            scales.append((feature, levels, len(cuts)))
+            for level in reversed(range(levels)):  # a binary search tree, level by level
+                cuts += part[2**level - 1 :: 2 ** (level + 1)]
+    return np.array(scales, np.int32).reshape(-1, 3), np.array(cuts + [0] * PAGE, np.float32), starts, ranks
 
 
 @kernel
-def _score(
+def _predict(
     columns: Floats,
-    sources: Ints,
+    scales: Ints,
     cuts: Floats,
-    splits: Ints,
-    offsets: Offsets,
+    trees: Ints,
+    twigs: Array,
     leaves: Floats,
-    bins: Bytes,
+    scratch: Bytes,
     scores: Floats,
 ) -> None:
-    at = np.empty(BLOCK, np.uint8)
-    for start in range(0, len(scores), BLOCK):
-        rows = min(BLOCK, len(scores) - start)
-        for column in range(len(sources)):
-            for row in range(rows):
-                value = columns[sources[column], start + row]
-                rank = 0
-                for step in (128, 64, 32, 16, 8, 4, 2, 1):
-                    rank += step * (value >= cuts[column, rank + step - 1])
-                bins[2 * column, row] = rank
-                bins[2 * column + 1, row] = rank if value == value else 255
-        for tree in range(len(leaves)):
-            for row in range(BLOCK):
-                at[row] = 0
-            for split in range(offsets[tree], offsets[tree + 1]):
-                column = splits[split, 0]
-                cut, first, right = (
-                    np.uint8(splits[split, 1]),
-                    np.uint8(splits[split, 2]),
-                    np.uint8(splits[split, 3]),
-                )
-                for row in range(BLOCK):
-                    at[row] = right if (at[row] == first) & (bins[column, row] > cut) else at[row]
-            for row in range(rows):
-                scores[start + row] += leaves[tree, at[row]]
+    aligned = scratch[-np.int64(scratch.ctypes.data) % LANES :]
+    at, bins = aligned[:_BLOCK], aligned[_BLOCK:]
+    for start in range(0, columns.shape[1], _BLOCK):
+        rows = min(_BLOCK, columns.shape[1] - start)
+        _rank(columns, start, rows, scales, cuts, bins)
+        for tree in range(len(trees) - 1):
+            for row in range(0, rows, LANES):
+                store(at, row, spread_bytes(0))
+            for twig in range(trees[tree, 0], trees[tree + 1, 0]):
+                _descend(
+                    twigs, np.uint64(twig), bins, at, rows
+                )  # an unsigned index is not tested for wrapping
+            first, size = trees[tree, 1], trees[tree + 1, 1] - trees[tree, 1]
+            for row in range(0, rows, LANES):
+                values = look_up(leaves, first, size, load(at, row))
+                store(scores, start + row, add(load(scores, start + row), values))
+
+
+@kernel
+def _rank(columns: Floats, start: int, rows: int, scales: Ints, cuts: Floats, bins: Bytes) -> None:
+    """Each scale's bytes, twice: with missing values lowest, and with them highest."""
+    zero, one = spread(np.int32(0)), spread(np.int32(1))
+    for scale in range(len(scales)):
+        for row in range(0, rows, LANES):
+            values = load_some(columns, scales[scale, 0] * columns.shape[1] + start + row, rows - row)
+            rank = zero
+            for level in range(scales[scale, 1]):
+                cut = look_up(cuts, scales[scale, 2] + (1 << level) - 1, 1 << level, rank)
+                twice = add(rank, rank)
+                rank = where_less(values, cut, twice, add(twice, one))
+            store(bins, 2 * scale * _BLOCK + row, where_equal(values, values, rank, zero))
+            store(bins, (2 * scale + 1) * _BLOCK + row, rank)
+
+
+@kernel
+def _descend(twigs: Array, twig: np.uint64, bins: Bytes, at: Bytes, rows: int) -> None:
+    def word(place: int) -> Any:
+        return twigs[twig, place]
+
+    def byte(place: int) -> Any:
+        return spread_bytes(word(place))
+
+    # Tuples stay in registers for the whole loop.
+    starts = word(0), word(1), word(2), word(3), word(4), word(5), word(6)
+    cuts = byte(7), byte(8), byte(9), byte(10), byte(11), byte(12), byte(13)
+    ends = byte(14), byte(15), byte(16), byte(17), byte(18), byte(19), byte(20), byte(21)
+
+    def split(node: int, row: int, left: Any, right: Any) -> Any:
+        return where_less(cuts[node], load(bins, starts[node] + row), right, left)
+
+    for row in range(0, rows, LANES):
+        left = split(1, row, split(3, row, ends[0], ends[1]), split(4, row, ends[2], ends[3]))
+        right = split(2, row, split(5, row, ends[4], ends[5]), split(6, row, ends[6], ends[7]))
+        before = load(at, row)
+        store(at, row, where_equal(before, ends[0], split(0, row, left, right), before))
