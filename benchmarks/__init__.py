@@ -1,0 +1,1 @@
+"""Each figure beside its baseline, measured in one run. `python -m benchmarks --help` lists them."""
