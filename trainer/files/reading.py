@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from rankq.shared.errors import InvalidInput
-from rankq.trainer.files.cells import PADDING
+from rankq.trainer.files.cells import PADDING, literal
 from rankq.trainer.files.options import ReadOptions
 
 Database = duckdb.DuckDBPyConnection
@@ -22,20 +22,8 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 MOST_COLUMNS = 2_000
 _HEADER_WITHIN = 30  # rows
+_SPARE = 3  # cells read past the header's last, to notice a row that is too long
 _table_numbers = count()
-
-# Left to itself, DuckDB drops the rows around a title or a ragged row. So it is only asked for the
-# separator, and every row is then read as it stands. Its sniffer sees past ragged rows when it
-# ignores errors, and past a title when it does not.
-_SNIFF = "sniff_csv($path, compression=$compression, all_varchar=true, strict_mode=false, ignore_errors={})"
-_SEPARATOR = f"""
-    SELECT Delimiter FROM (SELECT *, 0 AS n FROM {_SNIFF.format("true")}
-                           UNION ALL SELECT *, 1 FROM {_SNIFF.format("false")})
-    ORDER BY len(Columns) DESC, n LIMIT 1"""
-# An empty cell is '', so NULL means that the row ended early.
-_CELLS = """read_csv($path, compression=$compression, delim=$delimiter, columns=$columns, auto_detect=false,
-    header=false, quote='"', escape='"', nullstr=chr(1), null_padding=true, strict_mode=false,
-    parallel=false, hive_partitioning=false)"""
 
 
 class Table(NamedTuple):
@@ -44,6 +32,17 @@ class Table(NamedTuple):
     name: str
     header: list[str]
     path: Path
+
+
+class _Rows(NamedTuple):
+    """A file's columns, with the SQL that reads them."""
+
+    header: list[str]
+    source: str
+    cells: list[str]
+    broken: str = "NULL::VARCHAR"
+    typed: frozenset[int] = frozenset()  # cells that are numbers already
+    delimiter: str = ""
 
 
 @contextmanager
@@ -55,138 +54,156 @@ def database() -> Iterator[Database]:
             yield db
 
 
-def one_row(db: Database, query: str, *parameters: object) -> tuple[Any, ...]:
-    return db.execute(query, parameters).fetchall()[0]
+def one_row(db: Database, query: str) -> tuple[Any, ...]:
+    return db.execute(query).fetchall()[0]
 
 
-def read_table(db: Database, path: Path, options: ReadOptions, is_header: IsHeader = any) -> Table:
-    """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out."""
-    if not path.is_file():
-        raise InvalidInput(f"{path} is not a file.")
+def read_table(
+    db: Database, path: Path, options: ReadOptions, is_header: IsHeader = any, lazy: bool = False
+) -> Table:
+    """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out.
+
+    A `lazy` table is a view with no `rowid`, in which Parquet's numbers stay numbers. Query it
+    within `blamed_on(path)`.
+    """
     name = f"file_{next(_table_numbers)}"
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
-        raise InvalidInput(f"{path}: rankq does not read {suffix} files. Save or unpack it as CSV.")
-    try:
-        if suffix in (".parquet", ".pq"):
-            with _plain(path, None, unpack=True) as source:
-                header = _read_parquet(db, name, source["path"])
-        elif suffix in (".jsonl", ".ndjson", ".json"):
-            with _plain(path, options.encoding or "utf-8-sig") as source:
-                header = _read_json(db, name, source["path"], lines=suffix != ".json")
-        else:
-            with _plain(path, options.encoding) as source:
-                header = _read_csv(db, name, source, options, is_header)
-    except (duckdb.Error, OSError, EOFError, UnicodeError, LookupError, InvalidInput) as error:
-        raise InvalidInput(f"{path}: {_cause(error)}") from None
-    if not one_row(db, f"SELECT count(*) FROM {name}")[0] and (not header or is_header(header)):
-        raise InvalidInput(f"{path} has no rows.")
-    return Table(name, header, path)
+    with blamed_on(path):
+        rows = _open(db, path, options, is_header, keep_numbers=lazy)
+        if len(rows.header) > MOST_COLUMNS:
+            raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
+        db.execute(f"CREATE {'VIEW' if lazy else 'TABLE'} {name} AS {_tidied(rows)}")
+        if is_header(rows.header) and not db.execute(f"FROM {name} LIMIT 1").fetchall():
+            raise InvalidInput("it has a header and no rows")
+        if rows.delimiter and not lazy:
+            _check_quotes(db, name, rows)
+    return Table(name, rows.header, path)
 
 
 @contextmanager
-def _plain(path: Path, encoding: str | None, unpack: bool = False) -> Iterator[dict[str, Any]]:
-    """DuckDB's arguments for the file, or for a UTF-8 copy of it: DuckDB knows few encodings."""
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turn a failure to read into one line that names the file."""
+    try:
+        yield
+    except (duckdb.Error, OSError, EOFError, UnicodeError, InvalidInput) as error:
+        cause = re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
+        if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
+            cause = "this is not text in the expected encoding. Name its own, as in --encoding cp1252"
+        raise InvalidInput(f"{path}: {cause}.") from None
+
+
+def _open(db: Database, path: Path, options: ReadOptions, is_header: IsHeader, keep_numbers: bool) -> _Rows:
+    if not path.is_file():
+        raise InvalidInput("there is no such file")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     packed = path.suffix.lower() == ".gz"
-    if not encoding and not (packed and unpack):
-        yield {"path": glob.escape(str(path.resolve())), "compression": "gzip" if packed else "none"}
-        return
-    opener: Any = gzip.open if packed else open
-    with TemporaryDirectory(prefix="rankq-") as folder:
-        copy = Path(folder, "copy")
-        mode, text = ("t", {"newline": ""}) if encoding else ("b", {})
-        with (
-            opener(path, "r" + mode, encoding=encoding, **text) as original,
-            copy.open("w" + mode, encoding=encoding and "utf-8", **text) as target,
-        ):
-            shutil.copyfileobj(original, target)
-        yield {"path": str(copy), "compression": "none"}
+    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
+        raise InvalidInput(f"rankq does not read {suffix} files. Save or unpack it as CSV")
+    if suffix in (".parquet", ".pq"):
+        return _parquet(db, _file(_copy(db, path, None) if packed else path), keep_numbers)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _json(db, _file(_copy(db, path, options.encoding or "utf-8-sig")), lines=suffix != ".json")
+    if options.encoding:
+        return _csv(db, _file(_copy(db, path, options.encoding)), options, is_header)
+    return _csv(db, _file(path) + ", compression='gzip'" * packed, options, is_header)
 
 
-def _cause(error: Exception) -> str:
-    text = str(error)
-    if isinstance(error, UnicodeError) or "Invalid unicode" in text:
-        return "this is not text in the expected encoding. Name its own, as in --encoding cp1252 or utf-16."
-    return re.sub(r"^[\w ]+ Error: ", "", text.partition("\n")[0]).rstrip(".") + "."
+def _file(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
 
 
-def _create(
-    db: Database, name: str, cells: list[str], broken: str, source: str, parameters: dict[str, Any]
-) -> None:
-    if len(cells) > MOST_COLUMNS:
-        raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
+def _copy(db: Database, path: Path, encoding: str | None) -> Path:
+    """Unpacked, and in UTF-8: DuckDB knows few encodings. It goes when the database closes."""
+    copy = Path(one_row(db, "SELECT current_setting('temp_directory')")[0], f"copy_{next(_table_numbers)}")
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    mode, newline = ("t", "") if encoding else ("b", None)
+    with (
+        opener(path, f"r{mode}", encoding=encoding, newline=newline) as original,
+        copy.open(f"w{mode}", encoding=encoding and "utf-8", newline=newline) as target,
+    ):
+        shutil.copyfileobj(original, target)
+    return copy
+
+
+def _tidied(rows: _Rows) -> str:
+    names = [f"c{n}" for n in range(len(rows.cells))]
     # Trimming by a set of characters is slow, and few cells need it.
     trimmed = [
-        f"CASE WHEN ascii(c{n}) BETWEEN 33 AND 126 AND ascii(c{n}[-1]) BETWEEN 33 AND 126 THEN c{n} "
-        f"ELSE nullif(trim(c{n}, $padding), '') END AS c{n}"
-        for n in range(len(cells))
+        name
+        if n in rows.typed
+        else f"CASE WHEN ascii({name}) BETWEEN 33 AND 126 AND ascii({name}[-1]) BETWEEN 33 AND 126 "
+        f"THEN {name} ELSE nullif(trim({name}, {literal(PADDING)}), '') END AS {name}"
+        for n, name in enumerate(names)
     ]
-    named = "".join(f"{cell} AS c{n}, " for n, cell in enumerate(cells))
-    filled = " OR ".join(f"c{n} IS NOT NULL" for n in range(len(cells)))
-    db.execute(
-        f"""CREATE TABLE {name} AS
-        FROM (SELECT {", ".join(trimmed)}, broken FROM (SELECT {named} {broken} AS broken FROM {source}))
-        WHERE {filled} OR broken IS NOT NULL""",
-        parameters | {"padding": PADDING},
+    named = ", ".join(f"{cell} AS {name}" for cell, name in zip(rows.cells, names, strict=True))
+    return f"""FROM (SELECT {", ".join(trimmed)}, broken
+                     FROM (SELECT {named}, {rows.broken} AS broken FROM {rows.source}))
+               WHERE {" OR ".join(f"{name} IS NOT NULL" for name in [*names, "broken"])}"""
+
+
+def _parquet(db: Database, file: str, keep_numbers: bool) -> _Rows:
+    source = f"read_parquet({file}, hive_partitioning=false)"
+    header, cells, typed = [], [], set()
+    for n, (name, kind, *_) in enumerate(db.execute(f"DESCRIBE FROM {source}").fetchall()):
+        header.append(name.strip())
+        if keep_numbers and re.fullmatch(r"FLOAT|DOUBLE|U?\w*INT(EGER)?", kind):
+            typed.add(n)
+        nested = re.search(r"\]$|^STRUCT|^MAP", kind)
+        cells.append(f"#{n + 1}" if n in typed else f"{'to_json' if nested else ''}(#{n + 1})::VARCHAR")
+    return _Rows(header, source, cells, typed=frozenset(typed))
+
+
+def _json(db: Database, file: str, lines: bool) -> _Rows:
+    # Objects, and not records: DuckDB would guess types, and read 01/02/2024 as it pleased.
+    layout = "format='newline_delimited', ignore_errors=true" if lines else "format='auto'"
+    objects = f"read_json_objects({file}, {layout}, hive_partitioning=false)"
+    keys = db.execute(
+        f"""SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place
+                             FROM (SELECT DISTINCT json_keys(json) AS keys FROM {objects}))
+        GROUP BY key ORDER BY min(place), key"""
+    ).fetchall()
+    if not keys:
+        raise InvalidInput("it has no rows. Write one JSON object on each line")
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for (key,) in keys)
+    return _Rows(
+        [key.strip() for (key,) in keys],
+        f"(SELECT json, json_extract_string(json, [{pointers}]) AS cells FROM {objects})",
+        [f"cells[{n + 1}]" for n in range(len(keys))],
+        "CASE WHEN json IS NULL THEN 'not JSON' WHEN json_type(json) != 'OBJECT' THEN json::VARCHAR END",
     )
 
 
-def _read_parquet(db: Database, name: str, path: str) -> list[str]:
-    source = "read_parquet($path, hive_partitioning=false)"
-    described = db.execute(f"DESCRIBE FROM {source}", {"path": path}).fetchall()
-    cells = [
-        f"to_json(#{n})::VARCHAR" if re.search(r"\]$|^STRUCT|^MAP", kind) else f"#{n}::VARCHAR"
-        for n, (_, kind, *_) in enumerate(described, 1)
-    ]
-    _create(db, name, cells, "NULL::VARCHAR", source, {"path": path})
-    return [column.strip() for column, *_ in described]
+def _csv(db: Database, file: str, options: ReadOptions, is_header: IsHeader) -> _Rows:
+    """Left to itself, DuckDB drops the rows around a title or a ragged row without a word.
 
+    So it is only asked for the separator, and every row is then read as it stands. Its sniffer sees
+    past ragged rows when it ignores errors, and past a title when it does not.
+    """
+    sniffs = " UNION ALL ".join(
+        f"SELECT Delimiter, len(Columns) AS width, {lax} AS lax "
+        f"FROM sniff_csv({file}, all_varchar=true, strict_mode=false, ignore_errors={lax})"
+        for lax in (True, False)
+    )
+    delimiter = options.delimiter or one_row(db, f"{sniffs} ORDER BY width DESC, lax DESC")[0]
 
-def _read_json(db: Database, name: str, path: str, lines: bool) -> list[str]:
-    layout = "format='newline_delimited', ignore_errors=true" if lines else "format='auto'"
-    source = f"read_json_objects($path, {layout}, hive_partitioning=false)"
-    keys = db.execute(
-        f"""SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place
-                             FROM (SELECT DISTINCT json_keys(json) AS keys FROM {source}))
-        GROUP BY key ORDER BY min(place), key""",
-        {"path": path},
-    ).fetchall()
-    if not keys:
-        raise InvalidInput("it has no rows that are JSON objects. Write one object on each line")
-    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for (key,) in keys]
-    broken = "CASE WHEN json IS NULL THEN 'not JSON' WHEN json NOT LIKE '{%' THEN json::VARCHAR END"
-    split = f"(SELECT json, json_extract_string(json, $pointers) AS cells FROM {source})"
-    cells = [f"cells[{n + 1}]" for n in range(len(keys))]
-    _create(db, name, cells, broken, split, {"path": path, "pointers": pointers})
-    return [key.strip() for (key,) in keys]
+    def split(width: int) -> str:
+        # An empty cell is '', so NULL means that the row ended early.
+        return f"""read_csv({file}, delim={literal(delimiter)}, quote='"', escape='"', header=false,
+            columns={dict.fromkeys((f"r{n}" for n in range(width)), "VARCHAR")}, auto_detect=false,
+            nullstr=chr(1), null_padding=true, strict_mode=false, parallel=false, hive_partitioning=false)"""
 
-
-def _read_csv(
-    db: Database, name: str, source: dict[str, Any], options: ReadOptions, is_header: IsHeader
-) -> list[str]:
-    delimiter = options.delimiter or db.execute(_SEPARATOR, source).fetchall()[0][0]
-
-    def arguments(width: int) -> dict[str, Any]:
-        return source | {"delimiter": delimiter, "columns": {f"r{n}": "VARCHAR" for n in range(width)}}
-
-    top = db.execute(
-        f"SELECT list_value(*COLUMNS(*)) FROM {_CELLS} LIMIT {_HEADER_WITHIN}", arguments(MOST_COLUMNS + 1)
-    ).fetchall()
-    above, header = _find_header([_filled(cells) for (cells,) in top], options, is_header)
+    top = db.execute(f"FROM {split(MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
+    above, header = _find_header(list(map(_filled, top)), options, is_header)
     if not header:
         raise InvalidInput("it is empty")
-
-    last = len(header) - 1
-    whole_row = f"concat_ws($delimiter, {', '.join(f'r{n}' for n in range(last + 4))})"
-    broken = f"""CASE WHEN (r{last} IS NULL OR trim(concat(r{last + 1}, r{last + 2}, r{last + 3})) != '')
-                       AND trim({whole_row}, $padding || $delimiter) != '' THEN {whole_row} END"""
-    rows = f"(FROM {_CELLS} OFFSET {above})"
-    _create(db, name, [f"r{n}" for n in range(last + 1)], broken, rows, arguments(last + 4))
-    _check_quotes(db, name, delimiter, last)
-    return header
+    cells = [f"r{n}" for n in range(len(header) + _SPARE)]
+    row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
+    broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
+        THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
+    source = f"(FROM {split(len(cells))} OFFSET {above})"
+    return _Rows(header, source, cells[:-_SPARE], broken, delimiter=delimiter)
 
 
-def _filled(cells: list[str | None]) -> list[str]:
+def _filled(cells: Sequence[str | None]) -> list[str]:
     """A row up to its last cell that holds something."""
     row = [(cell or "").strip(PADDING) for cell in cells]
     return row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)]
@@ -194,26 +211,29 @@ def _filled(cells: list[str | None]) -> list[str]:
 
 def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader) -> tuple[int, list[str]]:
     """How many rows come before the data, and the column names."""
-    given = next((list(header) for header in options.headers if is_header(header)), None)
     for number, row in enumerate(top, 1):
         if is_header(row):
             return number, row
-    if given:
-        return 0, given
+    for given in options.headers:
+        if is_header(given):
+            return 0, list(given)
     # The caller's error quotes the likeliest row.
     widest = max(top, key=len, default=[])
     return top.index(widest) + 1 if widest else 0, widest
 
 
-def _check_quotes(db: Database, name: str, delimiter: str, separators: int) -> None:
+def _check_quotes(db: Database, name: str, rows: _Rows) -> None:
     """An unclosed quote makes one cell of the rows after it, and they would go uncounted."""
-    swallowed = db.execute(
-        f"""SELECT rowid + 1, lines[1] FROM (
-            SELECT rowid, broken, string_split(concat(*COLUMNS('^c')), chr(10)) AS lines,
-                   len(list_filter(lines[2:], lambda line: len(string_split(line, $1)) = $2 + 1)) AS like_rows
-            FROM {name} WHERE contains(concat(*COLUMNS('^c')), chr(10)))
-        WHERE like_rows >= if(broken IS NULL, 2, 1) AND 2 * like_rows >= len(lines) - 1 LIMIT 1""",
-        [delimiter, separators],
+    text = "concat(*COLUMNS('^c'))"
+    is_row = f"len(string_split(line, {literal(rows.delimiter)})) = {len(rows.header)}"
+    swallowing = db.execute(
+        f"""SELECT rowid + 1 FROM (
+            SELECT rowid, broken, string_split({text}, chr(10))[2:] AS lines,
+                   len(list_filter(lines, lambda line: {is_row})) AS swallowed
+            FROM {name} WHERE contains({text}, chr(10)))
+        WHERE swallowed >= if(broken IS NULL, 2, 1) AND 2 * swallowed >= len(lines) LIMIT 1"""
     ).fetchall()
-    if swallowed and separators:
-        raise InvalidInput(f'row {swallowed[0][0]:,} opens a quote (") that swallows the next rows. Close it')
+    if swallowing:
+        raise InvalidInput(
+            f'row {swallowing[0][0]:,} opens a quote (") that swallows the next rows. Close it'
+        )

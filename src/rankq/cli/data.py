@@ -49,6 +49,10 @@ def read_options(
         raise InvalidInput("Write --columns as FIELD=COLUMN, such as user_id=Buyer,item_id=Ref.")
     if decimal not in (None, ".", ","):
         raise InvalidInput("--decimal is a point or a comma.")
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise InvalidInput(f"--encoding {encoding} is not known. Try cp1252, latin-1 or utf-16.") from None
     return ReadOptions(
         columns={field.strip(): column.strip() for field, _, column in pairs},
         headers=[[name.strip() for name in text.split(",")] for text in header or ()],
