@@ -224,7 +224,7 @@ def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader
 
 def _check_quotes(db: Database, name: str, rows: _Rows) -> None:
     """An unclosed quote makes one cell of the rows after it, and they would go uncounted."""
-    text = "concat(*COLUMNS('^c'))"
+    text = f"concat({', '.join(f'c{n}' for n in range(len(rows.header)))})"
     is_row = f"len(string_split(line, {literal(rows.delimiter)})) = {len(rows.header)}"
     swallowing = db.execute(
         f"""SELECT rowid + 1 FROM (
