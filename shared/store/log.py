@@ -39,6 +39,13 @@ local function log_append(stream, state, entry)
 end
 """
 _APPEND_ALL = APPEND_LUA + "for _, entry in ipairs(ARGV) do log_append(KEYS[1], KEYS[2], entry) end"
+# An erasure must get through a full log, and a full Redis, which lets a script go on once it has written.
+_NOTE = """
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+redis.call('HDEL', KEYS[3], '')
+redis.call('XADD', KEYS[2], '*', ARGV[1], ARGV[2])
+redis.call('HINCRBY', KEYS[3], 'bytes', #ARGV[2])
+"""
 _PAGE = 1_000
 
 
@@ -129,12 +136,7 @@ def note_forgotten(store: Store, user_id: str) -> None:
 
 
 def _note(store: Store, header: bytes, body: bytes) -> None:
-    # Not subject to the bound: an erasure must get through a full log.
-    if store.redis.exists(served_key(store)):
-        with store.redis.pipeline() as pipe:
-            pipe.xadd(outcomes_key(store), {header: body})
-            pipe.hincrby(state_key(store), "bytes", len(body))
-            pipe.execute()
+    store.redis.eval(_NOTE, 3, served_key(store), outcomes_key(store), state_key(store), header, body)
 
 
 class Lag(NamedTuple):

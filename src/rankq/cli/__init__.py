@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rankq.cli import data, recommend, releases, status, train, worker
+from rankq.cli import data, demo, experiment, metrics, recommend, releases, status, train, worker
 from rankq.cli.common import err, out, printable
 from rankq.shared.errors import RankqError
 
@@ -35,6 +35,7 @@ def _options(
 
 
 # The commands, in the order of the help.
+app.command("demo")(demo.demo)
 app.command("import")(data.import_)
 app.command("train")(train.train)
 app.command("worker")(worker.worker)
@@ -42,6 +43,8 @@ app.command("recommend")(recommend.recommend)
 app.command("status")(status.status)
 app.command("releases")(releases.releases)
 app.command("rollback")(releases.rollback)
+app.command("metrics")(metrics.metrics)
+app.add_typer(experiment.app, name="experiment")
 app.command("export")(data.export)
 app.command("delete")(data.delete)
 

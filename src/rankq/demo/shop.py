@@ -54,6 +54,9 @@ class Shop:
     def likes(self, user_id: str, item_id: str) -> bool:
         return bool(self.shelf[int(item_id[1:])] in self.tastes[int(user_id[1:])])
 
+    def price_of(self, item_id: str) -> float:
+        return float(self.price[int(item_id[1:])])
+
     def item_columns(self) -> dict[str, Array]:
         number = np.arange(len(self.shelf))
         place, department = number // (self.shelf.max() + 1), self.shelf % len(DEPARTMENTS)

@@ -1,0 +1,207 @@
+"""The metrics job's own state in Redis.
+
+Every read and write names the revision that the job last saw, and fails if another job has moved it. A
+write and the trimming of the entries that it counts are one script. So no lock is needed, and a job may
+be killed at any point. Nothing here uses MULTI, which a full Redis refuses.
+"""
+
+import io
+import secrets
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import orjson
+
+from rankq.shared.arrays import Array, Ints
+from rankq.shared.store import log
+from rankq.shared.store.keys import Store
+
+Arrays = Mapping[str, Array]
+Value = TypeVar("Value")
+
+JOINS = "joins"  # the one record that is not a page: what waits to be joined
+_READ_ENTRIES = 500
+
+# Its first write frees memory, so Redis lets it finish even when full: counting is what makes room.
+_COMMIT = """
+local revision, index, state, stream, record = unpack(KEYS, 1, 5)
+local seen, new, trim_to, freed, number, summary = unpack(ARGV, 1, 6)
+if (redis.call('GET', revision) or '') ~= seen then return 0 end
+redis.call('UNLINK', revision, unpack(KEYS, 6))
+redis.call('SET', revision, new)
+for place = 6, #KEYS do redis.call('HDEL', index, string.match(KEYS[place], '%d+$')) end
+if summary ~= '' then redis.call('HSET', index, number, summary) end
+if #ARGV > 6 then redis.call('HSET', record, unpack(ARGV, 7)) end
+if trim_to ~= '' then
+  redis.call('XTRIM', stream, 'MINID', trim_to)
+  redis.call('HINCRBY', state, 'bytes', freed)
+end
+return 1
+"""
+
+
+class Overtaken(Exception):
+    """Another job has written since this one opened the ledger."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """Some thousands of requests of one day. An open page has their rows, and a closed one only totals."""
+
+    number: int
+    day: int  # since 1970, in UTC
+    first: float  # the times of its requests
+    last: float
+    logged: float  # when the newest of them entered the log
+    requests: int
+    impressions: int
+    stale: bool = True  # its totals are behind its rows
+    closed: bool = False
+
+
+class Entry(NamedTuple):
+    id: bytes
+    header: bytes
+    body: bytes
+
+
+class Batch(NamedTuple):
+    stream: log.Stream
+    entries: list[Entry]
+    size: int
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        with store.redis.pipeline(transaction=False) as pipe:
+            pipe.get(self._key("revision")).hvals(self._key("pages")).time()
+            revision, index, (seconds, _) = pipe.execute()
+        self._revision: bytes = revision or b""
+        self.now = float(seconds)
+        pages = sorted((Page(**orjson.loads(page)) for page in index), key=lambda page: page.number)
+        self.pages = {page.number: page for page in pages}
+
+    def open_pages(self) -> list[Page]:
+        return [page for page in self.pages.values() if not page.closed]
+
+    def read(self, record: int | str, part: str) -> dict[str, Array]:
+        """Empty if the part was never written."""
+        with self.store.redis.pipeline(transaction=False) as pipe:
+            packed, revision = pipe.hget(self._key(record), part).get(self._key("revision")).execute()
+        if (revision or b"") != self._revision:
+            raise Overtaken
+        return dict(np.load(io.BytesIO(zlib.decompress(packed)), allow_pickle=False)) if packed else {}
+
+    def size(self, page: Page) -> int:
+        key = self._key(page.number)
+        return sum(self.store.redis.hstrlen(key, part) for part in self.store.redis.hkeys(key))
+
+    def batches(self, stream: log.Stream, end: bytes | None, most_bytes: int) -> Iterator[Batch]:
+        """The uncounted entries up to `end`, oldest first."""
+        key, start, size, entries = self.store.key("log", stream), b"-", 0, list[Entry]()
+        while end and (reply := self.store.redis.xrange(key, start, end, count=_READ_ENTRIES)):
+            for entry_id, fields in reply:
+                entries.append(Entry(entry_id, *fields.popitem()))
+                size += len(entries[-1].body)
+                if size >= most_bytes:
+                    yield Batch(stream, entries, size)
+                    size, entries = 0, []
+            start = _after(entry_id)
+            end = None if entry_id == end else end
+        if entries:
+            yield Batch(stream, entries, size)
+
+    def write_page(self, page: Page, **parts: Arrays) -> None:
+        """Parts that are not given stay as they are."""
+        self._commit(page, parts)
+
+    def replace_pages(self, old: Sequence[Page], new: Page | None = None, **parts: Arrays) -> None:
+        self._commit(new, parts, deleted=old)
+
+    def write_joins(self, counted: Batch | None = None, **parts: Arrays) -> None:
+        """Also trims the `counted` entries from the log."""
+        self._commit(None, parts, counted)
+
+    def _commit(
+        self,
+        page: Page | None,
+        parts: Mapping[str, Arrays],
+        counted: Batch | None = None,
+        deleted: Sequence[Page] = (),
+    ) -> None:
+        revision, record = secrets.token_hex(8).encode(), page.number if page else JOINS
+        stream = self.store.key("log", counted.stream if counted else "served")
+        keys = [
+            self._key("revision"),
+            self._key("pages"),
+            log.state_key(self.store),
+            stream,
+            self._key(record),
+        ]
+        keys += [self._key(old.number) for old in deleted]
+        trim = (_after(counted.entries[-1].id), -counted.size) if counted else (b"", 0)
+        packed = [value for name, arrays in parts.items() for value in (name, _pack(arrays))]
+        arguments = self._revision, revision, *trim, record, orjson.dumps(page) if page else b"", *packed
+        if not self.store.redis.eval(_COMMIT, len(keys), *keys, *arguments):
+            raise Overtaken
+        self._revision = revision
+        for old in deleted:
+            del self.pages[old.number]
+        if page:
+            self.pages[page.number] = page
+
+    def _key(self, name: int | str) -> str:
+        return self.store.key("metrics", str(name))
+
+
+def consistently(store: Store, work: Callable[[Ledger], Value]) -> Value:
+    """Start `work` afresh whenever another job overtakes it. That job has then made progress."""
+    while True:
+        try:
+            return work(Ledger(store))
+        except Overtaken:
+            time.sleep(0.2)
+
+
+def log_ends(store: Store) -> tuple[bytes | None, bytes | None]:
+    """The ids of the newest outcome, and of the newest served entry just after it."""
+    with store.redis.pipeline(transaction=False) as pipe:
+        pipe.xrevrange(log.outcomes_key(store), count=1).xrevrange(log.served_key(store), count=1)
+        outcomes, served = (newest[0][0] if newest else None for newest in pipe.execute())
+    return outcomes, served
+
+
+def pack_texts(texts: Iterable[str]) -> Array:
+    return np.frombuffer(orjson.dumps(list(texts)), np.uint8)
+
+
+def unpack_texts(array: Array) -> list[str]:
+    texts: list[str] = orjson.loads(array.tobytes())
+    return texts
+
+
+class Numbering(dict[str, int]):
+    """Numbers texts in the order in which it meets them."""
+
+    def __missing__(self, text: str) -> int:
+        number = self[text] = len(self)
+        return number
+
+    def of(self, texts: Iterable[str]) -> Ints:
+        return np.fromiter(map(self.__getitem__, texts), np.int32)
+
+
+def _pack(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return zlib.compress(buffer.getbuffer(), 1)
+
+
+def _after(entry_id: bytes) -> bytes:
+    millis, _, sequence = entry_id.partition(b"-")
+    return b"%s-%d" % (millis, int(sequence) + 1)

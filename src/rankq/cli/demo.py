@@ -1,0 +1,133 @@
+"""`rankq demo`: import, train, serve, click and measure, with no server to set up."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankq.cli import data
+from rankq.cli.common import err, out, printable
+from rankq.cli.evaluation_tables import print_table
+from rankq.cli.train import Progress
+from rankq.shared.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from rankq.demo.sandbox import Sandbox
+    from rankq.shared.messages.results import Result
+    from rankq.shared.release import Release
+
+
+def demo(
+    events: Annotated[
+        Path | None,
+        typer.Argument(metavar="[EVENTS_FILE]", help="Your own events, for the generated shop's."),
+    ] = None,
+    items: data.Items = None,
+    html: Annotated[Path, typer.Option(metavar="FILE", help="Where the report goes.")] = Path(
+        "rankq-demo.html"
+    ),
+    columns: data.Columns = None,
+    header: data.Header = None,
+    delimiter: data.Delimiter = None,
+    encoding: data.Encoding = None,
+    time_format: data.TimeFormat = None,
+    decimal: data.Decimal = None,
+) -> None:
+    """Run the whole loop on a Redis inside this process. Only the report is left behind."""
+    options = data.read_options(columns, header, delimiter, encoding, time_format, decimal)
+    if items and not events:
+        raise InvalidInput("--items goes with a file of events: rankq demo EVENTS_FILE --items FILE.")
+    if not html.parent.is_dir():
+        raise InvalidInput(f"There is no folder for {html}.")
+    progress = Progress()
+    from rankq.demo import shop, visitors
+    from rankq.demo.sandbox import Sandbox
+
+    sandbox, generated = Sandbox(), None
+    start = (time.time() // shop.DAY - visitors.DAYS) * shop.DAY
+    if events:
+        data.run_import(sandbox.store, [events], items, options=options)
+    else:
+        progress("Generating a shop whose users have planted tastes")
+        generated = shop.generate(users=800, items=600, events=12_000, end=start)
+        with tempfile.TemporaryDirectory() as folder:
+            event_file, item_file = generated.write(Path(folder))
+            data.run_import(sandbox.store, [event_file], [item_file], console=err)
+
+    release = _train(sandbox, progress)
+    _show_one_user(sandbox)
+    progress(f"Simulating {visitors.DAYS} days of visitors")
+    if generated:
+        sandbox.try_against_popularity(release)
+        visitors.simulate(sandbox, start, generated.likes, generated.price_of)
+        out.print(
+            f"Half of the simulated visitors got {release.id}, and half plain popularity.", soft_wrap=True
+        )
+        _report(sandbox, html, "rankq demo: generated shop and simulated visitors; the control is popularity")
+    else:
+        visitors.simulate(sandbox, start)
+        out.print(
+            "The simulated visitors click at random, so their figures say nothing of quality.", soft_wrap=True
+        )
+        _report(sandbox, html, "rankq demo: simulated visitors, who click at random")
+    progress("Done")
+
+
+def _train(sandbox: "Sandbox", progress: Progress) -> "Release":
+    from rankq.trainer import gate
+    from rankq.trainer.evaluation import Evaluation
+    from rankq.trainer.events.training import train
+    from rankq.trainer.options import TrainOptions
+
+    progress("Training. The first run also compiles the scoring code, which takes about half a minute")
+    release = gate.publish(sandbox.store, *train(sandbox.store, TrainOptions(), progress))
+    evaluation = Evaluation.model_validate(release.evaluation)
+    for line in ("", evaluation.method, *evaluation.notes):
+        out.print(printable(line), soft_wrap=True)
+    print_table(["Order", "NDCG@10"], ([one.name, one.ndcg.mean] for one in evaluation.contenders))
+    return release
+
+
+def _show_one_user(sandbox: "Sandbox") -> None:
+    from rankq.shared.messages.requests import ScoreRequest
+
+    user_id, history = sandbox.typical_user()
+    out.print(f"The history of user {printable(user_id)}, oldest first:")
+    for kind, item_id in history:
+        out.print(printable(f"  {kind:<9}{sandbox.title(item_id)}"), soft_wrap=True)
+    [before] = sandbox.recommend([ScoreRequest(user_id=user_id)])
+    if not before.items:
+        out.print("\nThis user has seen every item, so there is nothing to recommend.\n")
+        return
+    out.print("\nA worker recommends:")
+    _print_list(sandbox, before, [", ".join(item.channels) for item in before.items])
+
+    clicked = before.items[-1].item_id
+    sandbox.client.record(user_id, clicked, type="click", request_id=before.request_id)
+    [after] = sandbox.recommend([ScoreRequest(user_id=user_id)])
+    out.print(printable(f"The user clicks {sandbox.title(clicked)}. With no retraining:"), soft_wrap=True)
+    was = {item.item_id: f"was {place}" for place, item in enumerate(before.items, 1)}
+    _print_list(sandbox, after, [was.get(item.item_id, "new") for item in after.items])
+
+
+def _print_list(sandbox: "Sandbox", result: "Result", remarks: list[str]) -> None:
+    titles = [sandbox.title(item.item_id) for item in result.items]
+    width = min(max(map(len, titles), default=0), 45)
+    for place, (title, remark) in enumerate(zip(titles, remarks, strict=True), 1):
+        out.print(printable(f"{place:>4}. {title:<{width}}  ({remark})"), soft_wrap=True)
+    out.print()
+
+
+def _report(sandbox: "Sandbox", html: Path, title: str) -> None:
+    from rankq.cli.metrics import print_summary
+    from rankq.trainer.metrics.job import MetricsJob
+    from rankq.trainer.metrics.report import write_online
+    from rankq.trainer.metrics.summary import summarise
+
+    MetricsJob(sandbox.store).run()
+    summary = summarise(sandbox.store)
+    print_summary(summary, in_full=False)
+    write_online(html, summary, title)
+    out.print(f"The report is in {printable(html.resolve())}", soft_wrap=True)

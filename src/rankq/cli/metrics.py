@@ -1,0 +1,130 @@
+"""`rankq metrics`: count the log, and report what users did with what was served."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankq.cli.common import Json, err, open_store, out, printable
+from rankq.cli.evaluation_tables import print_table
+from rankq.cli.schedule import Every, repeat, seconds_in
+from rankq.shared.errors import InvalidInput, RankqError
+
+if TYPE_CHECKING:
+    from rankq.shared.store.keys import Store
+    from rankq.trainer.metrics.job import MetricsJob
+    from rankq.trainer.metrics.summary import Summary
+    from rankq.trainer.metrics.verdict import Verdict
+
+_MOMENT = "A date or time in ISO 8601 (UTC unless it says), Unix seconds, or an age such as 7d."
+_QUALITY = ("ndcg@10", "map", "mrr", "coverage", "popularity", "fallbacks", "latency_p50_ms")
+
+
+def metrics(
+    model: Annotated[
+        str | None,
+        typer.Option("--model", "-m", help="Without it, count all models and report on `default`."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"Requests from then on. {_MOMENT}")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Requests before then.")] = None,
+    as_json: Json = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as a page.")] = None,
+    every: Every = None,
+) -> None:
+    """Count what was served and what users did, and report it."""
+    from rankq.trainer.metrics.summary import summarise
+
+    _period(since, until)
+    store = open_store("default" if model is None else model)
+    jobs: dict[str, MetricsJob] = {}
+
+    def run() -> None:
+        first = not jobs
+        _count(store, jobs, all_models=model is None)
+        if not (first or as_json or html):
+            return
+        summary = summarise(store, *_period(since, until))
+        if html:
+            from rankq.trainer.metrics.report import write_online
+
+            write_online(html, summary, f"rankq metrics: {store.model}")
+            err.print(f"Wrote {printable(html)}", soft_wrap=True)
+        if as_json:
+            print(summary.model_dump_json(), flush=True)
+        else:
+            print_summary(summary, in_full=every is None)
+        if first and (others := sorted(jobs.keys() - {store.model})):
+            err.print(f"Other models, each reported with --model: {', '.join(others)}", soft_wrap=True)
+
+    repeat(every, run)
+
+
+def print_summary(summary: "Summary", in_full: bool = True) -> None:
+    """The conclusion comes last, so that it stays on the screen."""
+    from rankq.trainer.metrics import tables
+
+    if in_full and summary.overall["requests"]:
+        for pair in zip(
+            *(tables.by_group(summary, names) for names in (tables.OUTCOMES, _QUALITY)), strict=True
+        ):
+            for table in pair:
+                print_table(*table)
+        out.print(tables.INFERRED, soft_wrap=True)
+    if summary.experiment:
+        print_verdict(summary.experiment)
+    for line in (*summary.warnings, summary.conclusion):
+        out.print(line, soft_wrap=True)
+
+
+def print_verdict(verdict: "Verdict") -> None:
+    from rankq.trainer.metrics import tables
+
+    out.print(f"Experiment {verdict.experiment.number} ({verdict.experiment.ending or 'running'})")
+    print_table(*tables.arms(verdict))
+    out.print(verdict.words, soft_wrap=True)
+
+
+def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> None:
+    from rankq.shared.store import log, models
+    from rankq.trainer.metrics.job import MetricsJob
+
+    # The reported model comes last, so that its failure cannot leave another uncounted.
+    others = [name for name in models.names(store) if all_models and name != store.model]
+    for name in (*others, store.model):
+        job = jobs.setdefault(name, MetricsJob(store.of(name)))
+        try:
+            waiting = log.lag(job.store).entries
+            job.run()
+        except RankqError as error:
+            if name == store.model:
+                raise
+            err.print(f"rankq: {printable(error)}", soft_wrap=True)
+        else:
+            if waiting:
+                err.print(f"Counted {waiting:,} log entries of model {name}.", soft_wrap=True)
+
+
+def _period(since: str | None, until: str | None) -> tuple[float | None, float | None]:
+    start, end = _moment("--since", since), _moment("--until", until)
+    if start is not None and end is not None and start >= end:
+        raise InvalidInput("--since must be earlier than --until.")
+    return start, end
+
+
+def _moment(option: str, text: str | None) -> float | None:
+    from pydantic import TypeAdapter
+
+    from rankq.shared.messages.fields import Time
+
+    if text is None:
+        return None
+    try:
+        moment = time.time() - seconds_in(text) if text.endswith(tuple("smhd")) else text
+        return TypeAdapter[float](Time).validate_python(moment)
+    except ValueError:
+        raise InvalidInput(
+            f"{option} cannot be {text!r}. Write 2026-03-01, 2026-03-01T14:00 or 7d."
+        ) from None

@@ -1,0 +1,120 @@
+"""Matplotlib charts as SVG data URLs. As images they need no network, and no text in them can run."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+Options = ParamSpec("Options")
+
+BLUE, GREY, ORANGE = "#2563eb", "#9aa5b4", "#ea7a1c"
+_LONGEST_LABEL = 32
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "rankq",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, "#16a34a", "#9333ea"]),
+    "legend.frameon": False,
+}
+
+
+def _chart(draw: Callable[Concatenate[Axes, Options], None]) -> Callable[Options, str]:
+    @wraps(draw)
+    def render(*arguments: Options.args, **options: Options.kwargs) -> str:
+        svg = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure = Figure(figsize=(5.4, 2.7), layout="constrained")
+            draw(figure.subplots(), *arguments, **options)
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return render
+
+
+@_chart
+def rate_by_day(axes: Axes, rates: Mapping[str, float]) -> None:
+    days = np.array(list(rates), "datetime64[D]")
+    axes.plot(days, list(rates.values()), marker="o" if len(days) < 60 else "", markersize=4)
+    if days[-1] - days[0] < np.timedelta64(6, "D"):
+        axes.set_xticks(days, list(rates))
+        axes.set_xmargin(0.1)
+    else:
+        locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.set_ylim(0, 1.2 * max(rates.values()) or 0.01)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+@_chart
+def rate_by_position(axes: Axes, rates: Mapping[str, float]) -> None:
+    axes.bar(range(len(rates)), list(rates.values()), tick_label=list(rates))
+    axes.set(xlabel="Position", ylim=(0, 1.1 * max(rates.values()) or 0.01))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+@_chart
+def bars(
+    axes: Axes,
+    names: Sequence[str],
+    values: Sequence[float],
+    *,
+    percent: bool = False,
+    intervals: Sequence[tuple[float, float]] = (),
+    highlighted: int | None = None,
+) -> None:
+    colours = [BLUE if highlighted in (None, row) else GREY for row in range(len(names))]
+    axes.barh(range(len(names)), values, color=colours, height=0.7, tick_label=list(map(_label, names)))
+    for row, interval in enumerate(intervals):
+        axes.plot(interval, [row, row], color="black", linewidth=1)
+    for row, value in enumerate(values):
+        end = max(value, intervals[row][1]) if intervals else value
+        axes.text(end, row, f"  {value:.2%}" if percent else f"  {value:.3f}", va="center", fontsize=8)
+    axes.set_xlim(0, 1.2 * max([*values, *(high for _, high in intervals)]) or 0.01)
+    axes.invert_yaxis()
+    axes.figure.set_figheight(max(2.7, 0.19 * len(names)))  # type: ignore[union-attr]
+    if percent:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+@_chart
+def learning_curves(axes: Axes, curves: Mapping[str, Sequence[float]]) -> None:
+    for name, values in curves.items():
+        axes.plot(range(1, len(values) + 1), values, label=_label(name))
+    axes.set_xlabel("Boosting round")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+
+
+@_chart
+def roc(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    axes.plot(*zip(*points, strict=True), color=BLUE)
+    axes.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(0, 1), ylim=(0, 1.02))
+
+
+@_chart
+def relevance(axes: Axes, labels: Sequence[float]) -> None:
+    axes.figure.set_figheight(1.7)  # type: ignore[union-attr]
+    axes.bar(range(1, len(labels) + 1), labels)
+    axes.set(xlabel="Rank", ylabel="Relevance", xlim=(0.4, len(labels) + 0.6))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _label(text: str) -> str:
+    # XML allows no control characters.
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

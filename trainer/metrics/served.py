@@ -1,0 +1,149 @@
+"""Served lists as columns: decoded from the log, and kept in a page so that outcomes can join them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import orjson
+
+from rankq.shared.arrays import Array, Ints, Offsets, offsets_of
+from rankq.shared.pseudonym import pseudonym
+from rankq.shared.store import log
+from rankq.shared.store.experiments import Experiment
+from rankq.shared.store.ledger import Arrays, Entry, Numbering, pack_texts, unpack_texts
+
+REQUEST = np.dtype(
+    [
+        ("key", "<i8"),
+        ("user", "<i8"),
+        ("time", "<f8"),
+        ("logged", "<f8"),
+        ("latency", "<f4"),  # negative where it is unknown
+        ("size", "<i4"),
+        ("release", "<i4"),
+        ("training_items", "<i4"),
+        ("arm", "<i4"),  # 2 * the experiment's number, plus 1 for the treatment; 0 outside any
+        ("fallback", "?"),
+    ]
+)
+_HEAD = np.dtype([("key", "<i8"), ("user", "<i8"), ("latency", "<f4")])
+_TEXTS = ("item_ids", "releases", "channel_names")
+
+
+@dataclass(frozen=True)
+class Served:
+    requests: Array  # REQUEST records, in the order of the log
+    # By impression, list after list:
+    item: Ints
+    channels: Array  # a bit for each of channel_names
+    uses: Ints  # the item's events in the release's training data, or -1 where that is unknown
+    item_ids: list[str]
+    releases: list[str]
+    channel_names: list[str]
+
+    @classmethod
+    def decode(cls, entries: Sequence[Entry]) -> Self:
+        cut = log.SERVED_HEAD.size
+        heads = np.frombuffer(b"".join([entry.body[:cut] for entry in entries]), _HEAD)
+        bodies = orjson.loads(b"[%s]" % b",".join([entry.body[cut:] for entry in entries]))
+        release, lists, masks, at, fallback = zip(*bodies, strict=True)
+        items, releases, names, headers = Numbering(), Numbering(), Numbering(), Numbering()
+
+        requests = np.zeros(len(entries), REQUEST)
+        requests[["key", "user", "latency"]] = heads
+        requests["logged"] = [log.time_of(entry.id) for entry in entries]
+        given = np.array(at, np.float64)
+        requests["time"] = np.where(np.isnan(given), requests["logged"], given)
+        requests["size"] = list(map(len, lists))
+        requests["release"] = releases.of(release)
+        requests["fallback"] = fallback
+
+        item = items.of(chain.from_iterable(lists))
+        channels = np.fromiter(chain.from_iterable(masks), np.uint64, len(item))
+        header = np.repeat(headers.of(entry.header.decode() for entry in entries), requests["size"])
+        for legend, number in headers.items():
+            channels[header == number] = _move_bits(
+                channels[header == number], names.of(orjson.loads(legend))
+            )
+        uses = np.full(len(item), -1, np.int32)
+        return cls(requests, item, channels, uses, list(items), list(releases), list(names))
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        item_ids, releases, names = (unpack_texts(arrays[name]) for name in _TEXTS)
+        return cls(
+            arrays["requests"], arrays["item"], arrays["channels"], arrays["uses"], item_ids, releases, names
+        )
+
+    def arrays(self) -> Arrays:
+        texts = {name: pack_texts(getattr(self, name)) for name in _TEXTS}
+        return texts | {name: getattr(self, name) for name in ("requests", "item", "channels", "uses")}
+
+    def join_keys(self) -> Arrays:
+        """All that joining needs, so that it does not load the rest."""
+        columns = {
+            name: np.ascontiguousarray(self.requests[name]) for name in ("key", "user", "time", "size")
+        }
+        item_keys = np.fromiter(map(pseudonym, self.item_ids), np.int64, len(self.item_ids))
+        return columns | {"item": self.item, "item_keys": item_keys}
+
+    @cached_property
+    def offsets(self) -> Offsets:
+        return offsets_of(self.requests["size"])
+
+    @cached_property
+    def request_of(self) -> Ints:
+        """By impression, the number of its request."""
+        return np.repeat(np.arange(len(self.requests), dtype=np.int32), self.requests["size"])
+
+    def select(self, chosen: Array) -> Self:
+        """The requests where `chosen` is true."""
+        if chosen.all():
+            return self
+        shown = chosen[self.request_of]
+        used, item = np.unique(self.item[shown], return_inverse=True)
+        return replace(
+            self,
+            requests=self.requests[chosen],
+            item=item.astype(np.int32),
+            channels=self.channels[shown],
+            uses=self.uses[shown],
+            item_ids=[self.item_ids[number] for number in used],
+        )
+
+    def then(self, later: "Served") -> "Served":
+        items, releases, names = Numbering(), Numbering(), Numbering()
+        items.of(self.item_ids), releases.of(self.releases), names.of(self.channel_names)
+        added = later.requests.copy()
+        added["release"] = releases.of(later.releases)[added["release"]]
+        return Served(
+            np.concatenate([self.requests, added]),
+            np.concatenate([self.item, items.of(later.item_ids)[later.item]]),
+            np.concatenate([self.channels, _move_bits(later.channels, names.of(later.channel_names))]),
+            np.concatenate([self.uses, later.uses]),
+            list(items),
+            list(releases),
+            list(names),
+        )
+
+    def mark_arms(self, experiment: Experiment) -> None:
+        """A request takes part if it got the release of its user's arm while the experiment ran."""
+        requests = self.requests
+        treated = experiment.treats(requests["user"].astype(np.uint64))
+        due = np.where(treated, experiment.treatment, experiment.control)
+        running = (experiment.started <= requests["logged"]) & (
+            requests["logged"] <= (experiment.ended or np.inf)
+        )
+        taking_part = running & (np.array(self.releases)[requests["release"]] == due)
+        taking_part &= (requests["user"] != log.NOBODY) & ~requests["fallback"]
+        requests["arm"] = np.where(taking_part, 2 * experiment.number + treated, 0)
+
+
+def _move_bits(masks: Array, places: Ints) -> Array:
+    moved = np.zeros_like(masks)
+    for old, new in enumerate(places.tolist()):
+        moved |= (masks >> old & 1) << new
+    return moved
