@@ -1,8 +1,26 @@
 """What an app stores: events, items and users."""
 
-from pydantic import ConfigDict
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, ConfigDict, model_validator
 
 from rankq.shared.messages.fields import EventType, Id, Message, Time
+
+
+def _split(tags: object) -> object:
+    return [tag.strip() for tag in tags.split("|") if tag.strip()] if isinstance(tags, str) else tags
+
+
+class _WithAttributes(Message):
+    """Any other field is an attribute. A field that is not given is left as it is, and None removes one."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="after")
+    def _attributes_have_names(self) -> Self:
+        if "" in (self.model_extra or ()):
+            raise ValueError("an attribute needs a name")
+        return self
 
 
 class RecentEvent(Message):
@@ -20,21 +38,13 @@ class Event(RecentEvent):
     user_id: Id
 
 
-class Item(Message):
-    """Any other field is an attribute. A field that is not given is left as it is."""
-
-    model_config = ConfigDict(extra="allow")
-
+class Item(_WithAttributes):
     item_id: Id
     title: str | None = None
-    tags: list[str] | None = None
+    tags: Annotated[list[str] | None, BeforeValidator(_split)] = None
     created_at: Time | None = None
     available: bool | None = None
 
 
-class User(Message):
-    """Any other field is an attribute."""
-
-    model_config = ConfigDict(extra="allow")
-
+class User(_WithAttributes):
     user_id: Id

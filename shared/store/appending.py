@@ -183,7 +183,7 @@ def _repeated_ids(store: Store, claims: dict[int, tuple[str, int]]) -> list[int]
 def _merge(
     store: Store, batch: Batch, blobs: list[bytes], wanted: Array, has_id: Array
 ) -> tuple[bytes, list[int], Array]:
-    """The users' unarchived events with the new ones, each user's bounds in those bytes, and which are new."""
+    """The unarchived events with the new ones, each user's bounds in those bytes, and which are new."""
     held = np.frombuffer(b"".join([blob[HEADER.size :] for blob in blobs]), EVENT)
     parts = [batch.events[wanted], held]
     owners = [batch.owners[wanted], np.repeat(range(len(blobs)), [len(b) // EVENT.itemsize for b in blobs])]
@@ -212,7 +212,7 @@ def _merge(
 def _archived_rivals(
     store: Store, batch: Batch, blobs: list[bytes], open_: Array
 ) -> Iterator[tuple[int, Array]]:
-    """The archived events that backdated ones might repeat. Nothing archived is newer than the KEPT newest."""
+    """The archived events that backdated ones might repeat. None is newer than the KEPT newest."""
     for owner, blob in enumerate(blobs):
         if histories.archived_count(blob):
             times = batch.events["time"][open_ & (batch.owners == owner)]

@@ -14,11 +14,19 @@ _EXPONENT = r"[0-9](?:\.[0-9]+[eE]\+?|[eE]\+)[0-9]+"
 _TIDIED = "|".join([_WHOLE, _EXPONENT, *map(re.escape, MISSING), ""])
 _RISKY_START = f"'*(?:[-=+@{PADDING}]|(?:{_TIDIED})$)"
 _RISKY_END = f"[{PADDING}]'*$"
+_GUARDED = f"([{PADDING}]'*)'$", f"^'({_RISKY_START})"
 _risky_start, _risky_end = (re.compile(risky.replace("$", r"\Z")) for risky in (_RISKY_START, _RISKY_END))
 
 
 def guard(text: str) -> str:
     return "'" * bool(_risky_start.match(text)) + text + "'" * bool(_risky_end.search(text))
+
+
+def unguard(cell: str) -> str:
+    """`as_text` does the same in SQL, for whole columns."""
+    for guarded in _GUARDED:
+        cell = re.sub(guarded, r"\1", cell)
+    return cell
 
 
 def literal(text: str) -> str:
@@ -31,7 +39,7 @@ def is_missing(cell: str) -> str:
 
 def as_text(cell: str) -> str:
     unguarded = cell
-    for guarded in f"([{PADDING}]'*)'$", f"^'({_RISKY_START})":
+    for guarded in _GUARDED:
         unguarded = f"regexp_replace({unguarded}, {literal(guarded)}, '\\1')"
     return f"CASE WHEN contains({cell}, '''') THEN {unguarded} ELSE {cell} END"
 
@@ -40,7 +48,7 @@ def as_id(cell: str, from_floats: bool) -> str:
     """NULL where there is none. `from_floats` says that 17850.0 and 1.785e4 mean 17850."""
     digits = f"""
         WHEN regexp_full_match({cell}, '{_WHOLE}') THEN split_part({cell}, '.', 1)
-        WHEN regexp_full_match({cell}, '{_EXPONENT}') THEN try_cast({cell}::DOUBLE AS BIGINT)::VARCHAR"""
+        WHEN regexp_full_match({cell}, '{_EXPONENT}') THEN try({cell}::DOUBLE::BIGINT)::VARCHAR"""
     return (
         f"CASE WHEN {is_missing(cell)} THEN NULL {digits * from_floats} ELSE nullif({as_text(cell)}, '') END"
     )
@@ -48,8 +56,8 @@ def as_id(cell: str, from_floats: bool) -> str:
 
 def from_floats(cell: str) -> str:
     """An aggregate: whether a column of ids went through floating point. Ids like 1.5 say that it did not."""
-    return f"""bool_or(regexp_full_match({cell}, '{_WHOLE}|{_EXPONENT}'))
-        AND NOT bool_or(regexp_full_match({cell}, '[0-9]+\\.[0-9]*[1-9][0-9]*'))"""
+    return f"""count_if(regexp_full_match({cell}, '{_WHOLE}|{_EXPONENT}'))
+        > count_if(regexp_full_match({cell}, '[0-9]+\\.[0-9]*[1-9][0-9]*'))"""
 
 
 def is_rounded(cell: str) -> str:

@@ -48,11 +48,20 @@ class Kind:
     def is_header(self, row: Sequence[str], chosen: Mapping[str, str]) -> bool:
         return all(self._fitting(field, row, chosen) for field in self.required)
 
+    @property
+    def exported(self) -> list[str]:
+        """The columns that `rankq export` starts with."""
+        return [field for field in self.fields if self is not EVENTS or field not in ("title", "tags")]
+
+    def is_exported(self, header: Sequence[str]) -> bool:
+        start = header if self is EVENTS else header[: len(self.fields)]
+        return list(start) == self.exported
+
     def match(self, header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
         """Each field's column number. `chosen` is the user's own mapping, from field to column."""
-        if list(header[: len(self.fields)]) == list(self.fields) and not self.fields.keys() & chosen:
-            # As `rankq export` writes it. The attributes that follow may have any name.
-            return {field: n for n, field in enumerate(self.fields)}
+        if self.is_exported(header) and not self.fields.keys() & chosen:
+            # The attributes that follow may have any name.
+            return {field: n for n, field in enumerate(self.exported)}
         mapping = {}
         for field in self.fields:
             match self._fitting(field, header, chosen):

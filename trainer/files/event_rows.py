@@ -38,10 +38,11 @@ class EventRows:
             WITH numbered AS NOT MATERIALIZED (
                 SELECT u.n AS owner, coalesce(timestamp, {NO_TIME}) AS time, i.n AS item, t.n AS type, value,
                        event_id, request_id, file
-                FROM usable JOIN user_id_numbers u ON u.name = user_id JOIN item_id_numbers i ON i.name = item_id
-                JOIN type_numbers t ON t.name = type)
+                FROM usable JOIN user_id_numbers u ON u.name = user_id
+                JOIN item_id_numbers i ON i.name = item_id JOIN type_numbers t ON t.name = type)
             FROM (
-                SELECT owner, time, item, type, value, event_id, min(request_id) AS request_id, min(file) AS file
+                SELECT owner, time, item, type, value, event_id,
+                       min(request_id) AS request_id, min(file) AS file
                 FROM numbered WHERE event_id IS NULL GROUP BY ALL
                 UNION ALL
                 FROM numbered WHERE event_id IS NOT NULL QUALIFY 1 = row_number() OVER (
@@ -60,32 +61,28 @@ class EventRows:
         return gather(self.db, "(FROM usable WHERE coalesce(title, tags) IS NOT NULL)", "item_id", parsers)
 
     def count_new(self, store: Store) -> int:
-        return sum(
-            int(appending.append(store, b, dry_run=True).stored.sum()) for b, _ in self._batches(store, True)
-        )
+        batches = self._batches(store, dry_run=True)
+        return sum(int(appending.append(store, batch, dry_run=True).stored.sum()) for batch, _ in batches)
 
     def write(self, store: Store, dry_run: bool, progress: Callable[[int, int], None]) -> None:
-        stored, forgotten, total = np.zeros((3, len(self.sources)), int)
+        refused, done = [0] * len(self.sources), 0
         for batch, files in self._batches(store, dry_run):
-            appended = appending.append(store, batch, dry_run)
-            for counts, rows in (
-                (stored, appended.stored),
-                (forgotten, appended.forgotten),
-                (total, slice(None)),
-            ):
-                counts += np.bincount(files[rows], minlength=len(counts))
-            progress(int(total.sum()), self.count)
-        for n, source in enumerate(self.sources):
-            source.report.stored, source.report.known = (
-                int(stored[n]),
-                int(total[n] - stored[n] - forgotten[n]),
-            )
-            if forgotten[n]:
-                source.report.skipped.append(Skipped(FORGOTTEN, int(forgotten[n]), ""))
+            stored, forgotten = appending.append(store, batch, dry_run)
+            for n, source in enumerate(self.sources):
+                own = files == n
+                source.report.stored += int((own & stored).sum())
+                source.report.known += int((own & ~stored & ~forgotten).sum())
+                refused[n] += int((own & forgotten).sum())
+            done += len(files)
+            progress(done, self.count)
+        for source, rows in zip(self.sources, refused, strict=True):
+            if rows:
+                source.report.skipped.append(Skipped(FORGOTTEN, rows, ""))
 
     def _number(self, column: str) -> list[str]:
         self.db.execute(
-            f"""CREATE TABLE {column}_numbers AS SELECT name, (row_number() OVER (ORDER BY name) - 1)::INT AS n
+            f"""CREATE TABLE {column}_numbers AS
+            SELECT name, (row_number() OVER (ORDER BY name) - 1)::INT AS n
             FROM (SELECT DISTINCT {column} AS name FROM usable)"""
         )
         return list(self.db.execute(f"SELECT name FROM {column}_numbers ORDER BY n").fetchnumpy()["name"])
@@ -98,15 +95,11 @@ class EventRows:
         serving = events.has_served(store)
         for start in range(0, self.count, _PAGE):
             within = f"rowid >= {start} AND rowid < {start + _PAGE}"
-            page = self.db.execute(
-                f"SELECT owner, time, item, type, coalesce(value, 'nan') AS value, file FROM events WHERE {within}"
-            ).fetchnumpy()
-            owners, times, values, files = (
-                np.asarray(page[name]) for name in ("owner", "time", "value", "file")
+            read = f"SELECT owner, time, item, type, coalesce(value, 'nan'), file FROM events WHERE {within}"
+            owners, times, item, kind, values, files = map(
+                np.asarray, self.db.execute(read).fetchnumpy().values()
             )
-            packed = events.pack(
-                items=items[page["item"]], types=types[page["type"]], times=times, values=values
-            )
+            packed = events.pack(items=items[item], types=types[kind], times=times, values=values)
             details = (
                 self._details(within, start, len(packed), serving) if self.referenced or serving else None
             )
@@ -117,9 +110,8 @@ class EventRows:
         is_outcome = f"({serving} AND (request_id IS NOT NULL OR time >= {time.time() - _RECENT}))"
         query = f"""SELECT rowid, {is_outcome}, * EXCLUDE file FROM events
             WHERE {within} AND (coalesce(event_id, request_id) IS NOT NULL OR {is_outcome})"""
-        for row, logged, owner, at, item, kind, value, event_id, request_id in self.db.execute(
-            query
-        ).fetchall():
+        found = self.db.execute(query).fetchall()
+        for row, logged, owner, at, item, kind, value, event_id, request_id in found:
             outcome = None
             if logged:
                 names = self.user_ids[owner], self.item_ids[item], self.types[kind]

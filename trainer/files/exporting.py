@@ -17,11 +17,9 @@ from rankq.trainer.files import columns
 from rankq.trainer.files.attribute_values import tags_cell, value_cell
 from rankq.trainer.files.writing import write_csv
 
-_EVENT_HEADER = "user_id", "item_id", "timestamp", "type", "value", "event_id", "request_id"
-
 
 def export_events(store: Store, path: Path) -> int:
-    return write_csv(path, _EVENT_HEADER, _event_rows(store))
+    return write_csv(path, columns.EVENTS.exported, _event_rows(store))
 
 
 def export_items(store: Store, path: Path) -> int:
@@ -35,7 +33,7 @@ def export_users(store: Store, path: Path) -> int:
 
 
 def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]) -> int:
-    id_field, *own = kind.fields
+    id_field, *own = kind.exported
     names = [*own, *sorted({name for fields in records.values() for name in fields} - set(own))]
 
     def cell(name: str, fields: Fields) -> object:

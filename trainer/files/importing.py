@@ -107,9 +107,9 @@ def _check_room(
     # Only what is not stored yet needs room.
     need = sum(item_sizes[item] for item in catalogue.update(store, items, overwrite=False, dry_run=True))
     need += sum(user_sizes[user] for user in stored_users.update(store, users, overwrite=False, dry_run=True))
-    need += event_bytes * rows.count_new(store) // rows.count if rows else 0
+    need += event_bytes * rows.count_new(store) // rows.count if rows and rows.count else 0
     if need > max(free, 0):
         raise StorageError(
-            f"Redis is too full: this import needs about {need / 1e6:,.1f} MB and {max(free, 0) / 1e6:,.1f} MB "
-            "are free, so nothing was imported. Raise its maxmemory."
+            f"Redis is too full: this import needs about {need / 1e6:,.1f} MB and "
+            f"{max(free, 0) / 1e6:,.1f} MB are free, so nothing was imported. Raise its maxmemory."
         )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from rankq.shared.errors import InvalidInput
-from rankq.trainer.files.cells import PADDING, literal
+from rankq.trainer.files.cells import PADDING, literal, unguard
 from rankq.trainer.files.options import ReadOptions
 
 Database = duckdb.DuckDBPyConnection
@@ -51,7 +51,10 @@ def database() -> Iterator[Database]:
         settings: dict[str, Any] = {"temp_directory": spill, "autoinstall_known_extensions": False}
         with duckdb.connect(config=settings) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield db
+            try:
+                yield db
+            except duckdb.Error as error:
+                raise InvalidInput(f"The files cannot be read: {_cause(error)}.") from None
 
 
 def one_row(db: Database, query: str) -> tuple[Any, ...]:
@@ -72,8 +75,6 @@ def read_table(
         if len(rows.header) > MOST_COLUMNS:
             raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
         db.execute(f"CREATE {'VIEW' if lazy else 'TABLE'} {name} AS {_tidied(rows)}")
-        if is_header(rows.header) and not db.execute(f"FROM {name} LIMIT 1").fetchall():
-            raise InvalidInput("it has a header and no rows")
         if rows.delimiter and not lazy:
             _check_quotes(db, name, rows)
     return Table(name, rows.header, path)
@@ -85,10 +86,13 @@ def blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, OSError, EOFError, UnicodeError, InvalidInput) as error:
-        cause = re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
-        if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
-            cause = "this is not text in the expected encoding. Name its own, as in --encoding cp1252"
-        raise InvalidInput(f"{path}: {cause}.") from None
+        raise InvalidInput(f"{path}: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
+        return "this is not text in the expected encoding. Name its own, as in --encoding cp1252 or utf-16"
+    return re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
 
 
 def _open(db: Database, path: Path, options: ReadOptions, is_header: IsHeader, keep_numbers: bool) -> _Rows:
@@ -175,32 +179,39 @@ def _json(db: Database, file: str, lines: bool) -> _Rows:
 def _csv(db: Database, file: str, options: ReadOptions, is_header: IsHeader) -> _Rows:
     """Left to itself, DuckDB drops the rows around a title or a ragged row without a word.
 
-    So it is only asked for the separator, and every row is then read as it stands. Its sniffer sees
-    past ragged rows when it ignores errors, and past a title when it does not.
+    So it is only asked for the separator, and every row is then read as it stands.
     """
-    sniffs = " UNION ALL ".join(
-        f"SELECT Delimiter, len(Columns) AS width, {lax} AS lax "
-        f"FROM sniff_csv({file}, all_varchar=true, strict_mode=false, ignore_errors={lax})"
-        for lax in (True, False)
-    )
-    delimiter = options.delimiter or one_row(db, f"{sniffs} ORDER BY width DESC, lax DESC")[0]
 
-    def split(width: int) -> str:
+    def split(delimiter: str, width: int) -> str:
         # An empty cell is '', so NULL means that the row ended early.
         return f"""read_csv({file}, delim={literal(delimiter)}, quote='"', escape='"', header=false,
             columns={dict.fromkeys((f"r{n}" for n in range(width)), "VARCHAR")}, auto_detect=false,
             nullstr=chr(1), null_padding=true, strict_mode=false, parallel=false, hive_partitioning=false)"""
 
-    top = db.execute(f"FROM {split(MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
-    above, header = _find_header(list(map(_filled, top)), options, is_header)
+    def start(delimiter: str) -> tuple[list[str], int, str]:
+        top = db.execute(f"FROM {split(delimiter, MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
+        return *_find_header(list(map(_filled, top)), options, is_header), delimiter
+
+    starts = map(start, [options.delimiter] if options.delimiter else _sniffed(db, file))
+    header, above, delimiter = max(starts, key=lambda found: (is_header(found[0]), len(found[0])))
     if not header:
         raise InvalidInput("it is empty")
     cells = [f"r{n}" for n in range(len(header) + _SPARE)]
     row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
     broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
         THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
-    source = f"(FROM {split(len(cells))} OFFSET {above})"
-    return _Rows(header, source, cells[:-_SPARE], broken, delimiter=delimiter)
+    source = f"(FROM {split(delimiter, len(cells))} OFFSET {above})"
+    return _Rows(list(map(unguard, header)), source, cells[:-_SPARE], broken, delimiter=delimiter)
+
+
+def _sniffed(db: Database, file: str) -> list[str]:
+    """The sniffer sees past ragged rows when it ignores errors, and past a title when it does not."""
+    sniffs = " UNION ".join(
+        f"SELECT if(len(Columns) > 1, Delimiter, ',') "
+        f"FROM sniff_csv({file}, all_varchar=true, strict_mode=false, ignore_errors={lax})"
+        for lax in (True, False)
+    )
+    return [delimiter for (delimiter,) in db.execute(f"{sniffs} ORDER BY 1").fetchall()]
 
 
 def _filled(cells: Sequence[str | None]) -> list[str]:
@@ -209,17 +220,17 @@ def _filled(cells: Sequence[str | None]) -> list[str]:
     return row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)]
 
 
-def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader) -> tuple[int, list[str]]:
-    """How many rows come before the data, and the column names."""
+def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader) -> tuple[list[str], int]:
+    """The column names, and how many rows come before the data."""
     for number, row in enumerate(top, 1):
         if is_header(row):
-            return number, row
+            return row, number
     for given in options.headers:
         if is_header(given):
-            return 0, list(given)
+            return list(given), 0
     # The caller's error quotes the likeliest row.
     widest = max(top, key=len, default=[])
-    return top.index(widest) + 1 if widest else 0, widest
+    return widest, top.index(widest) + 1 if widest else 0
 
 
 def _check_quotes(db: Database, name: str, rows: _Rows) -> None:

@@ -11,7 +11,7 @@ from rankq.trainer.files.columns import Kind
 from rankq.trainer.files.options import ReadOptions
 from rankq.trainer.files.reading import Database, one_row, read_table
 from rankq.trainer.files.report import Report, Skipped
-from rankq.trainer.files.times import as_time
+from rankq.trainer.files.times import UNIX, as_time
 
 _NO_USER = "no user"  # a guest's row is not a sign that the file was misread
 
@@ -31,6 +31,12 @@ class Source:
             self.mapping = kind.match(header, chosen)
         except InvalidInput as error:
             raise InvalidInput(f"{path}: {error}") from None
+        exported = kind.is_exported(header)
+        if exported and kind is columns.EVENTS and not options.time_format:
+            self.options = replace(options, time_format=UNIX)
+        # An export's file is empty if the model has no such records.
+        if not exported and not one_row(db, f"SELECT count(*) FROM {self.table.name}")[0]:
+            raise InvalidInput(f"{path} has a header and no rows.")
         self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
         named = {field: header[n] for field, n in self.mapping.items()}
         self.report = Report(path, kind.name, named, list(self.others.values()))
@@ -99,12 +105,12 @@ class Source:
 
     def _refuse_if_misread(self) -> None:
         misread = [skipped for skipped in self.report.skipped if skipped.reason != _NO_USER]
-        if self.usable and self.usable >= sum(skipped.rows for skipped in misread):
+        if not self.report.skipped or self.usable >= max(1, sum(skipped.rows for skipped in misread)):
             return
         worst = max(misread or self.report.skipped, key=lambda skipped: skipped.rows)
         raise InvalidInput(
-            f"{self.table.path}: only {self.usable:,} of {self.report.read:,} rows can be used, so nothing was "
-            f"imported. In {worst.rows:,}: {worst.reason}, as in {worst.example}"
+            f"{self.table.path}: only {self.usable:,} of {self.report.read:,} rows can be used, so "
+            f"nothing was imported. In {worst.rows:,}: {worst.reason}, as in {worst.example}"
         )
 
 

@@ -12,7 +12,7 @@ from rankq.trainer.files.reading import Database, Table, one_row
 UNIX = "unix"  # as a --time-format, it rules out spreadsheet days
 
 _UNIX_EPOCH_DAY = 25_569  # as spreadsheets count
-_SHEET_DAYS = "32874 AND 73050"  # 1990 to 2099
+_SHEET_DAYS = "'32874' AND '73050'"  # 1990 to 2099
 _DAY_AND_MONTH = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.][0-9]{2}"
 _CLOCKS = (
     " %H:%M",
@@ -36,14 +36,18 @@ def as_time(db: Database, table: Table, column: int, options: ReadOptions) -> tu
         # The format may be meant for another of the import's files.
         return f"coalesce({stated}, {_iso(cell)}, {_unix(f'try_cast({cell} AS DOUBLE)')})", ""
 
+    # A cast that fails is slow, so each is tried only on cells of its shape.
     filled, plain, days, compact = one_row(
         db,
-        f"""SELECT count(*), count(try_cast({cell} AS DOUBLE)),
-            count(*) FILTER (try_cast(replace({cell}, ',', '.') AS DOUBLE) BETWEEN {_SHEET_DAYS}),
-            count(*) FILTER (length({cell}) IN (8, 14) AND regexp_matches({cell}, '^(19|20)[0-9]{{2}}[01]')
-                             AND {_compact(cell)} IS NOT NULL)
+        f"""SELECT count(*), count(*) FILTER (regexp_full_match({cell}, '[0-9]+(\\.[0-9]*)?')),
+            count_if(CASE WHEN regexp_full_match({cell}, '[0-9]{{5}}([.,][0-9]+)?')
+                     THEN {cell}[:5] BETWEEN {_SHEET_DAYS} ELSE false END),
+            count(CASE WHEN regexp_full_match({cell}, '(19|20)[0-9]{{6}}([0-9]{{6}})?')
+                  THEN {_compact(cell)} END)
         FROM {table.name} WHERE NOT {is_missing(cell)} AND broken IS NULL""",
     )
+    if not filled:
+        return "NULL::DOUBLE", ""
     number = f"try_cast({cell} AS DOUBLE)" if plain == filled else as_number(db, table, column, options)
     if options.time_format != UNIX and compact > 0.9 * filled:
         return _compact(cell), "year, month and day run together"
@@ -68,8 +72,11 @@ def _in_range(seconds: str) -> str:
 
 
 def _iso(cell: str) -> str:
-    # Without the test for a year, the cast takes 01/02/24 for the year 1.
-    return f"CASE WHEN regexp_matches({cell}, '^[12][0-9]{{3}}[-/]') THEN epoch(try_cast({cell} AS TIMESTAMPTZ)) END"
+    # Without the test for a year, the cast takes 01/02/24 for the year 1. The one with no zone is faster.
+    return f"""CASE WHEN regexp_full_match({cell}, '[12][0-9]{{3}}-[-0-9]+([ T][0-9:.]+)?Z?')
+                    THEN epoch(try_cast({cell} AS TIMESTAMP))
+                    WHEN regexp_matches({cell}, '^[12][0-9]{{3}}[-/]')
+                    THEN epoch(try_cast({cell} AS TIMESTAMPTZ)) END"""
 
 
 def _compact(cell: str) -> str:

@@ -96,12 +96,10 @@ def _describe(report: "Report") -> list[str]:
         "  columns: " + ", ".join(f"{field} = {column}" for field, column in report.columns.items()),
     ]
     if report.others:
-        lines.append(
-            f"  {'not used' if report.kind == 'events' else 'attributes'}: {', '.join(report.others)}"
-        )
-    lines.append(
-        f"  {report.read:,} rows read: {report.stored:,} stored, {duplicates:,} duplicates, {skipped:,} skipped"
-    )
+        role = "not used" if report.kind == "events" else "attributes"
+        lines.append(f"  {role}: {', '.join(report.others)}")
+    counts = f"{report.stored:,} stored, {duplicates:,} duplicates, {skipped:,} skipped"
+    lines.append(f"  {report.read:,} rows read: {counts}")
     if duplicates:
         lines.append(f"  duplicates: {report.repeated:,} repeat another row, {report.known:,} were in Redis")
     for reason, rows, example in report.skipped:
