@@ -1,0 +1,75 @@
+"""Labelled query-document rows in memory."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Floats, Offsets, offsets_of
+from rankq.shared.errors import InvalidInput
+
+MOST_FEATURES = 2_000
+MOST_CELLS = 2_000_000_000
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Rows:
+    names: list[str]
+    features: Floats  # [rows, features]; NaN is missing, and a category is its place in `categories`
+    labels: Floats
+    queries: Array  # each row's place in `query_ids`
+    query_ids: list[str]
+    optional: list[str]  # features that some row leaves out
+    absent: float  # what leaving one out means: 0 in LETOR, NaN in a table
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def offsets(self) -> Offsets:
+        """Where each query's rows are, once they are adjacent."""
+        return offsets_of(np.bincount(self.queries, minlength=len(self.query_ids)))
+
+    def in_order(self, order: Array) -> Self:
+        return replace(
+            self, features=self.features[order], labels=self.labels[order], queries=self.queries[order]
+        )
+
+    def neutral_order(self) -> Array:
+        """By query, then by a hash of the row: the same for a shuffled file, and no help in a tie."""
+        keys = np.random.default_rng(0).integers(2**63, size=len(self.names), dtype=np.uint64) * 2 + 1
+        hashes = self.labels.view(np.uint32) * np.uint64(0x9E3779B97F4A7C15) + self.queries.astype(np.uint64)
+        for start in range(0, len(hashes), 10_000):
+            hashes[start : start + 10_000] += self.features[start : start + 10_000].view(np.uint32) @ keys
+        for _ in range(2):
+            hashes = (hashes ^ hashes >> 31) * np.uint64(0xBF58476D1CE4E5B9)
+        return np.lexsort((hashes, self.queries))
+
+    def summary(self) -> str:
+        grades, counts = np.unique(self.labels, return_counts=True)
+        labels = ", ".join(f"{grade:g}: {count:,}" for grade, count in zip(grades[:10], counts, strict=False))
+        if len(grades) > 10:
+            labels = f"{len(grades):,} values from {grades[0]:g} to {grades[-1]:g}"
+        kinds = f" ({len(self.categories)} of them categories)" if self.categories else ""
+        return (
+            f"{len(self.labels):,} rows, {len(self.query_ids):,} queries, "
+            f"{len(self.names):,} features{kinds}; labels {labels}"
+        )
+
+
+def numbered(texts: list[str]) -> tuple[Array, list[str]]:
+    """Each text's place among the distinct ones, which are sorted."""
+    distinct = sorted(set(texts))
+    places = {text: place for place, text in enumerate(distinct)}
+    return np.fromiter(map(places.__getitem__, texts), np.int64, len(texts)), distinct
+
+
+def check_size(rows: int, features: int) -> None:
+    if rows * features > MOST_CELLS:
+        raise InvalidInput(f"Rows times features may be at most {MOST_CELLS:,}. Use a sample of the queries.")
+
+
+def label_fault(label: float) -> str | None:
+    if label < 0:
+        return f"the label {label:g} is negative, and 0 must mean irrelevant. Shift the labels, or drop such rows"
+    return None if label <= LARGEST else "the label is not a finite number"
