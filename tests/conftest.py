@@ -43,6 +43,14 @@ def trained():
 
 
 @pytest.fixture
+def site(real_store, trained):
+    """The trained model on a real server, with a client and a worker: see `tests.serving.Site`."""
+    from tests.serving import Site
+
+    return Site(real_store, trained)
+
+
+@pytest.fixture
 def command(monkeypatch, capsys):
     """Run `rankq ...` in this process, with its exit status and output as `subprocess.run` gives them."""
     from rankq.cli import main

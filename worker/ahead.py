@@ -8,17 +8,16 @@ from uuid import uuid4
 
 from rankq.shared.messages.requests import ScoreRequest
 from rankq.shared.store import events, lists
-from rankq.shared.store.keys import Store
 from rankq.worker.scoring import Scorer
 
 _BATCH = 256
 _MOST_THREADS = 4  # the kernels release the GIL, but what lies between them does not
 
 
-def store_all_lists(store: Store, n: int) -> Iterator[list[bytes]]:
+def store_all_lists(scorer: Scorer, n: int) -> Iterator[list[bytes]]:
     """Yields the results as JSON, a batch at a time. `latest` logs a list when it first reads it."""
+    store = scorer.store
     template = ScoreRequest.checked({"model": store.model, "n": n, "shown": False})
-    scorer = Scorer(store)
     scorer.releases.get(store.model)
 
     def answer(user_ids: list[str]) -> list[bytes]:

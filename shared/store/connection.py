@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import ExponentialBackoff
@@ -75,6 +76,9 @@ def translate(error: redis.RedisError, store: Store | None = None) -> RankqError
 
 def _from_url(url: str) -> redis.Redis:
     try:
+        parts = urlsplit(url)
+        if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
+            raise ValueError  # a password with / or # in it, whose start would pass for the address
         # redis-py's own limit of 100 connections would fail the 101st thread of a web app.
         server = redis.Redis.from_url(url, max_connections=10_000)
         server.connection_pool.connection_class(**server.get_connection_kwargs())  # checks the URL's options

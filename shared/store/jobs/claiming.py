@@ -30,6 +30,7 @@ local lease, worker, stamp = ARGV[1], ARGV[2], ARGV[3]
 if call('EXISTS', KEYS[2]) == 1 then return {{{{}}, 0, 1}} end
 local jobs, dropped, bytes = {{}}, 0, 0
 local GONE = {{started = true, finished = true, failed = true, canceled = true, stopped = true}}
+local WAITING = {{queued = true, created = true, deferred = true, scheduled = true}}
 local function given(field) return field and field ~= '' end
 local function whole(field) return not given(field) or string.find(field, '^-?%d+$') end
 
@@ -52,8 +53,8 @@ local function take(place, id)
   if deaths >= {MOST_DEATHS} then fault = 'deadly'
   elseif size > {LARGEST_REQUEST} then fault = 'large'
   elseif given(on_success) or given(on_failure) or given(on_stopped) or given(hooks) then fault = 'callback'
-  elseif size == 0 or status ~= 'queued' or not (whole(result_ttl) and whole(failure_ttl) and whole(repeats))
-    or (given(timeout) and not tonumber(timeout)) then fault = 'malformed' end
+  elseif size == 0 or not WAITING[status or ''] or (given(timeout) and not tonumber(timeout))
+    or not (whole(result_ttl) and whole(failure_ttl) and whole(repeats)) then fault = 'malformed' end
   call('HSET', job, 'status', 'started', 'started_at', stamp, 'worker_name', worker, LEASE, lease)
   if not awaited then call('PERSIST', job) end
   call('ZADD', STARTED .. queue, '+inf', id .. ':' .. lease)
@@ -100,10 +101,11 @@ class Claimed(NamedTuple):
             kind, message = _FAULTS[self.fault]
             raise kind(message)
         try:
-            times = [datetime.fromisoformat(text.decode()) for text in (self.created_at, self.enqueued_at)]
+            datetime.fromisoformat(self.created_at.decode())
+            enqueued_at = datetime.fromisoformat((self.enqueued_at or self.created_at).decode())
         except ValueError:
             raise InvalidInput(_MALFORMED) from None
-        return calls.decode(self.data), times[-1].timestamp()
+        return calls.decode(self.data), enqueued_at.timestamp()
 
 
 class Batch(NamedTuple):

@@ -49,8 +49,8 @@ def forget(store: Store, user_id: str) -> None:
 
     The tombstone must be in place: it stops the jobs that workers hold. It reads every job in Redis.
     """
-    word = re.compile(rb"(?<![^\W_])%b(?![^\W_])" % re.escape(user_id.encode()))
     spellings = {user_id.encode(), to_json(user_id)[1:-1], json.dumps(user_id)[1:-1].encode()}
+    word = re.compile(rb"(?<![^\W_])(%b)(?![^\W_])" % b"|".join(map(re.escape, spellings)))
     for name in layout.known_queues(store):
         queue = layout.rq_queue(store, name)
         doomed = set()

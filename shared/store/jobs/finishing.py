@@ -122,6 +122,9 @@ def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
             pipe.delete(key)
         pipe.hdel(key, layout.DEATHS, layout.AWAITED)
         if job.should_retry:
+            job.connection = (
+                pipe  # RQ writes one field outside the pipeline, which would undo the transaction
+            )
             job.retry(queue, pipe)
         else:
             record_job_failure(job, reason, pipe)
@@ -163,7 +166,7 @@ def _salvage(pipe: Any, store: Store, key: bytes) -> tuple[Job, bool]:
             data = calls.inflate(fields[b"data"])  # RQ would inflate it without a limit
             job.restore(fields)
             if job.should_retry:
-                timedelta(seconds=job.get_retry_interval())
+                datetime.now(UTC) + timedelta(seconds=job.get_retry_interval())  # or raise
             return job, False
     except RedisError:
         raise

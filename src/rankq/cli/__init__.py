@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rankq.cli import data, demo, experiment, metrics, recommend, releases, status, train, worker
+from rankq.cli import data, demo, evaluate, experiment, metrics, recommend, releases, status, train, worker
 from rankq.cli.common import err, out, printable
 from rankq.shared.errors import RankqError
 
@@ -41,6 +41,7 @@ app.command("train")(train.train)
 app.command("worker")(worker.worker)
 app.command("recommend")(recommend.recommend)
 app.command("status")(status.status)
+app.command("evaluate")(evaluate.evaluate)
 app.command("releases")(releases.releases)
 app.command("rollback")(releases.rollback)
 app.command("metrics")(metrics.metrics)

@@ -1,3 +1,4 @@
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -26,7 +27,7 @@ def recommend(
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Compute and store every user's list.")] = False,
     target: Annotated[
-        Path | None, typer.Option("--out", help="Write the results here, as JSON lines.")
+        Path | None, typer.Option("--out", help="Write JSON lines to this file, or rows to a .csv.")
     ] = None,
     model: Model = "default",
 ) -> None:
@@ -42,11 +43,31 @@ def recommend(
     else:
         defaults = {"model": model, "n": n}
         batches = _look_up(store, _read(requests, defaults) if requests else [_one(user, defaults)])
-    # The first batch comes before the file is opened, so that a failure leaves an old file whole.
-    first = next(batches, [])
-    with target.open("wb") if target else nullcontext(sys.stdout.buffer) as file:
-        for results in chain([first], batches):
-            file.writelines(result + b"\n" for result in results)
+    _write(chain.from_iterable(batches), target)
+
+
+def _write(results: Iterator[bytes], target: Path | None) -> None:
+    """A file appears whole or not at all."""
+    if target is None or target.is_char_device() or target.is_fifo():  # which must not be replaced
+        with target.open("wb") if target else nullcontext(sys.stdout.buffer) as stream:
+            stream.writelines(result + b"\n" for result in results)
+    elif ".csv" in target.suffixes:
+        from rankq.trainer.files.writing import write_csv
+
+        rows = (
+            (result["user_id"], place, item["item_id"], item["score"], result["request_id"])
+            for result in map(json.loads, results)
+            for place, item in enumerate(result["items"], 1)
+        )
+        write_csv(target, ("user_id", "position", "item_id", "score", "request_id"), rows)
+    else:
+        partial = target.with_name(f"{target.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.writelines(result + b"\n" for result in results)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def _one(user: str | None, defaults: dict[str, object]) -> tuple[str, "Request"]:
@@ -106,10 +127,11 @@ def _look_up(store: "Store", requests: list[tuple[str, "Request"]]) -> Iterator[
 
 def _all_lists(store: "Store", n: int, quiet: bool) -> Iterator[list[bytes]]:
     from rankq.worker.ahead import store_all_lists
+    from rankq.worker.scoring import Scorer
 
     count = 0
     with err.status("Scoring") as status:
-        for results in store_all_lists(store, n):
+        for results in store_all_lists(Scorer(store), n):
             count += len(results)
             status.update(f"Scored {count:,} users")
             yield [] if quiet else results

@@ -1,0 +1,32 @@
+import json
+
+from tests.serving import eventually, in_thread
+
+
+def test_status_fails_and_says_what_is_missing(redis_url, command):
+    ran = command("status")
+    assert ran.returncode == 1
+    assert "Start `rankq worker`" in ran.stdout
+    assert "Run `rankq train`" in ran.stdout
+
+
+def test_status_gives_the_figures_of_a_serving_system(site, command):
+    site.client.enqueue_many([{"user_id": "u1"}, {"user_id": "u2"}, {"model": "untrained"}])
+    waiting = json.loads(command("status", "--json").stdout)
+    assert (waiting["ok"], waiting["queues"][0]["queued"]) == (False, 3)
+    site.drain()
+    with in_thread(site.worker):
+        eventually(lambda: command("status").returncode == 0)
+        report = json.loads(command("status", "--json").stdout)
+    [model], [queue] = report["models"], report["queues"]
+    assert (model["release"], model["metrics_lag_entries"]) == (site.release, 2)
+    assert (queue["workers"], queue["queued"], queue["failed"]) == (1, 0, 1)
+    assert report["memory"]["used_bytes"] > 0
+    assert command("status").returncode == 1
+
+
+def test_with_no_redis_a_command_says_so_in_one_line(command):
+    for arguments in ["status"], ["worker"], ["recommend", "u1"]:
+        ran = command(*arguments)
+        assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
+        assert "Cannot reach Redis" in ran.stderr

@@ -1,0 +1,81 @@
+"""After `forget`, the id is in no job, result or stored list, wherever the job stood."""
+
+from datetime import timedelta
+
+from rq import Queue
+
+from tests.serving import SCORE, everything_in, in_thread
+
+USER = "zoë-quokka"
+TRACES = b"-quokka"
+
+
+def test_no_job_keeps_the_id_and_waiting_jobs_are_answered_as_a_visitors(site):
+    client, queue, request = site.client, site.queue, {"user_id": USER}
+    client.record(USER, "i1")
+    client.enqueue(USER)
+    client.enqueue(USER, model="untrained")
+    queue.enqueue(SCORE, request, meta=request)
+    queue.enqueue(SCORE, request | {"n": 0})
+    queue.enqueue(SCORE, USER)
+    Queue("rankq", site.redis).enqueue(SCORE, request)
+    site.drain()
+    assert client.latest(USER)
+    waiting = [client.enqueue(USER), queue.enqueue(SCORE, request, meta=request)]
+    waiting.append(queue.enqueue(SCORE, request, depends_on=waiting[0]))
+    queue.enqueue_in(timedelta(hours=1), SCORE, request)
+    queue.enqueue(SCORE, request).cancel()
+    assert TRACES in everything_in(site.redis)
+
+    client.forget(USER)
+
+    assert TRACES not in everything_in(site.redis)
+    site.drain()
+    assert [client.result(job.id).user_id for job in waiting] == [None] * 3
+    assert TRACES not in everything_in(site.redis)
+
+
+def test_a_job_in_flight_does_not_bring_the_user_back(site):
+    site.client.record(USER, "i1")
+    jobs = [site.queue.enqueue(SCORE, {"user_id": user}) for user in (USER, "u1")]
+    site.before_finish(lambda _: site.client.forget(USER))
+    site.drain()
+    assert [site.client.result(job.id).user_id for job in jobs] == [None, "u1"]
+    assert len(site.logged()) == 2
+    assert TRACES not in everything_in(site.redis)
+
+
+def test_a_forgotten_user_is_served_as_a_visitor(site):
+    site.client.forget(USER)
+    with in_thread(site.worker):
+        assert len(site.client.recommend(USER).items) == 10
+    assert TRACES not in everything_in(site.redis)
+
+
+def test_a_job_named_after_the_user_goes_too(site):
+    site.queue.enqueue(SCORE, {"user_id": "u-quokka"}, job_id="done-u-quokka")
+    site.drain()
+    site.queue.enqueue(SCORE, {"user_id": "u-quokka"}, job_id="queued-u-quokka")
+    site.client.forget("u-quokka")
+    assert TRACES not in everything_in(site.redis)
+
+
+def test_other_users_jobs_and_the_apps_own_are_left_alone(site):
+    others = [
+        site.client.enqueue("u11", exclude=["u1"]),
+        site.queue.enqueue(SCORE, {"user_id": "u11", "exclude": ["u1"], "n": 0}),
+    ]
+    site.drain()
+    others += [
+        Queue("emails", site.redis).enqueue(print, "u1"),
+        *site.client.enqueue_many([{"user_id": "u11"}] * 3),
+    ]
+    before = [site.redis.hgetall(job.key) for job in others]
+    site.client.forget("u1")
+    assert [site.redis.hgetall(job.key) for job in others] == before
+
+
+def test_a_long_queue_is_read_to_its_head(site):
+    site.client.enqueue_many([{"user_id": USER if number % 1000 == 0 else "u1"} for number in range(4_500)])
+    site.client.forget(USER)
+    assert not any(TRACES in site.redis.hget(f"rq:job:{job_id}", "data") for job_id in site.queue.job_ids)
