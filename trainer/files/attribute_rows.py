@@ -69,14 +69,18 @@ def _own_field(source: Source, field: str) -> str:
 
 def _attribute(source: Source, column: int) -> tuple[str, Parser]:
     cell = f"c{column}"
-    filled, numeric, codes = one_row(
+    filled, numeric, codes, odd = one_row(
         source.db,
         f"""SELECT count(*), count(*) FILTER ({looks_numeric(cell)}),
-                   count(*) FILTER (regexp_full_match({cell}, '0[0-9]+|[0-9]{{21,}}'))
-        FROM {source.table.name} WHERE NOT {cells.is_missing(cell)}""",
+                   count(*) FILTER (regexp_full_match({cell}, '0[0-9]+|[0-9]{{21,}}')),
+                   min({cell}) FILTER (NOT {looks_numeric(cell)})
+        FROM {source.table.name} WHERE NOT {cells.is_missing(cell)} AND broken IS NULL""",
     )
     text = cells.as_text(cell)
     if not codes and 2 * numeric > filled:
+        if odd:
+            note = f"{source.others[column]} holds numbers, but {filled - numeric:,} cells stay text"
+            source.report.notes.append(f"{note}, such as {odd[:40]}")
         number = as_number(source.db, source.table, column, source.options)
         text = f"""CASE WHEN {cells.is_missing(cell)} THEN NULL WHEN regexp_full_match({cell}, '-?[0-9]+')
                    THEN {cell} ELSE coalesce({number}::VARCHAR, {text}) END"""

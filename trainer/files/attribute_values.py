@@ -6,10 +6,11 @@ from typing import Any
 import orjson
 
 from rankq.trainer.files.cells import MISSING
+from rankq.trainer.files.numbers import CURRENCIES
 
 _NO_TAGS = "(no genres listed)"
 _TRUTHS = {"true": True, "false": False}
-_NUMBER_LIKE = re.compile(r"[-+]?[.,]?[0-9][-+0-9eE.,\s\u2019]*")
+_NUMBER_LIKE = re.compile(rf"[-+0-9eE.,\s\u2019{CURRENCIES}]+")
 
 
 def tags_of(cell: str) -> list[str]:

@@ -8,10 +8,11 @@ import re
 
 PADDING = " \t\r\n\xa0\ufeff"
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "<NA>", r"\N")
+TOTALS = ("Total", "TOTAL", "Totals", "Grand Total")
 
 _WHOLE = r"-?[0-9]+\.0+"
 _EXPONENT = r"[0-9](?:\.[0-9]+[eE]\+?|[eE]\+)[0-9]+"
-_TIDIED = "|".join([_WHOLE, _EXPONENT, *map(re.escape, MISSING), ""])
+_TIDIED = "|".join([_WHOLE, _EXPONENT, *map(re.escape, MISSING), *TOTALS, ""])
 _RISKY_START = f"'*(?:[-=+@{PADDING}]|(?:{_TIDIED})$)"
 _RISKY_END = f"[{PADDING}]'*$"
 _GUARDED = f"([{PADDING}]'*)'$", f"^'({_RISKY_START})"

@@ -1,17 +1,18 @@
-"""Numbers as people write them: with a decimal comma, or with their thousands grouped."""
+"""Numbers as people write them: with a decimal comma, grouped thousands or a currency sign."""
 
 from rankq.shared.errors import InvalidInput
 from rankq.trainer.files.options import ReadOptions
 from rankq.trainer.files.reading import Database, Table, one_row
 
+CURRENCIES = "$€£¥₹"
 _SPACES = " \xa0\u202f\u2019"
-_EITHER_WAY = "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
 def _pattern(decimal: str) -> str:
     grouping = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+)"
-    return f"[-+]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"[-+]?(?:[{CURRENCIES}] ?)?{digits}(?:[{_SPACES}]?[{CURRENCIES}])?"
 
 
 def looks_numeric(cell: str) -> str:
@@ -37,7 +38,7 @@ def _decimal_mark(db: Database, table: Table, column: int) -> str:
     points, commas, unclear = one_row(
         db,
         f"""SELECT count(*) FILTER ({point} AND NOT {comma}), count(*) FILTER ({comma} AND NOT {point}),
-                   min({cell}) FILTER (contains({cell}, ',') AND regexp_full_match({cell}, '{_EITHER_WAY}'))
+                   min({cell}) FILTER (contains({cell}, ',') AND {point} AND {comma})
         FROM (SELECT DISTINCT {cell} FROM {table.name} WHERE broken IS NULL)""",
     )
     if unclear and points == commas:

@@ -35,15 +35,18 @@ class Source:
         if exported and kind is columns.EVENTS and not options.time_format:
             self.options = replace(options, time_format=UNIX)
         # An export's file is empty if the model has no such records.
-        if not exported and not one_row(db, f"SELECT count(*) FROM {self.table.name}")[0]:
+        (rows,) = one_row(db, f"SELECT count(*) FROM {self.table.name}")
+        if not exported and not rows:
             raise InvalidInput(f"{path} has a header and no rows.")
         self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
         named = {field: header[n] for field, n in self.mapping.items()}
         self.report = Report(path, kind.name, named, list(self.others.values()))
         # A reason to skip a row, with its condition. The first that holds is given.
-        self.faults = {"not the header's number of cells, or malformed": "broken IS NOT NULL"}
+        self.faults = {"malformed, or with too few or too many cells": "broken IS NOT NULL"}
         repeats = (f"c{self.mapping[field]} = {cells.literal(named[field])}" for field in kind.required)
         self.faults["a repeat of the header"] = " AND ".join(repeats)
+        total = f"{self.cell(kind.required[0])} IN {cells.TOTALS}"
+        self.faults["a row of totals"] = f"place = {rows - 1} AND {total}"
 
     def cell(self, field: str) -> str:
         return f"c{self.mapping[field]}" if field in self.mapping else "NULL::VARCHAR"

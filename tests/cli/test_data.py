@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+
+from tests.stored import events_of, everything
+
+EVENTS = Path(__file__).parents[2] / "examples" / "events.csv"
+
+
+def test_data_goes_in_comes_out_and_is_deleted(real_store, command, tmp_path):
+    imported = command("import", "--events", EVENTS, "--model", "shop")
+    assert "user_id = user_id, item_id = item_id" in imported.stdout
+    assert "32 rows read: 32 stored, 0 duplicates, 0 skipped" in imported.stdout
+    assert "32 events" in command("export", tmp_path / "out", "--model", "shop").stdout
+    assert command("delete", "--model", "shop").returncode == 0
+    assert not everything(real_store.redis)
+    command("import", "--events", tmp_path / "out" / "events.csv")
+    assert events_of(real_store).total() == 32
+
+
+def test_a_skipped_row_is_shown_as_text(redis_url, command, tmp_path):
+    (tmp_path / "events.csv").write_text("user,item\nu,a\n,[red]\x1b[2J\n")
+    assert "no user, as in row 2: ,[red] [2J" in command("import", "--events", tmp_path / "events.csv").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["import"], "--events"),
+        (["import", "--events", "absent.csv"], "no such file"),
+        (["import", "--events", EVENTS, "--columns", "user_id"], "FIELD=COLUMN"),
+        (["import", "--events", EVENTS, "--columns", "user_id=Buyer"], "no file has a column 'Buyer'"),
+        (["import", "--events", EVENTS, "--columns", "buyer=user_id"], "buyer is not a field"),
+        (["import", "--events", EVENTS, "--encoding", "morse"], "--encoding morse"),
+        (["import", "--events", EVENTS, "--time-format", "%Q"], "--time-format %Q"),
+        (["export", "--events", "events.parquet"], "writes CSV"),
+        (["delete", "--model", "absent"], "no model absent"),
+    ],
+)
+def test_a_mistake_gets_one_line(redis_url, command, arguments, cause):
+    result = command(*arguments)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr
