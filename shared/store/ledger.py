@@ -1,46 +1,53 @@
 """The metrics job's own state in Redis.
 
 Every read and write names the revision that the job last saw, and fails if another job has moved it. A
-write and the trimming of the entries that it counts are one script. So no lock is needed, and a job may
-be killed at any point. Nothing here uses MULTI, which a full Redis refuses.
+write and the trimming of the entries that it counts are one script. So the figures depend on no lock, and
+a job may be killed at any point. Nothing here uses MULTI, which a full Redis refuses.
 """
 
-import io
 import secrets
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import orjson
 
-from rankq.shared.arrays import Array, Ints
+from rankq.shared.arrays import Array
 from rankq.shared.store import log
 from rankq.shared.store.keys import Store
+from rankq.shared.store.packing import Arrays, pack, unpack
 
-Arrays = Mapping[str, Array]
 Value = TypeVar("Value")
 
 JOINS = "joins"  # the one record that is not a page: what waits to be joined
 _READ_ENTRIES = 500
+_TURN_SECONDS = 5
 
 # Its first write frees memory, so Redis lets it finish even when full: counting is what makes room.
-_COMMIT = """
-local revision, index, state, stream, record = unpack(KEYS, 1, 5)
-local seen, new, trim_to, freed, number, summary = unpack(ARGV, 1, 6)
-if (redis.call('GET', revision) or '') ~= seen then return 0 end
-redis.call('UNLINK', revision, unpack(KEYS, 6))
+_COMMIT = f"""
+local revision, turn, index, state, stream, record = unpack(KEYS, 1, 6)
+local seen, new, holder, trim_to, freed, number, summary = unpack(ARGV, 1, 7)
+if (redis.call('GET', revision) or '') ~= seen or (redis.call('GET', turn) or holder) ~= holder then
+  return 0
+end
+redis.call('UNLINK', revision, unpack(KEYS, 7))
 redis.call('SET', revision, new)
-for place = 6, #KEYS do redis.call('HDEL', index, string.match(KEYS[place], '%d+$')) end
+redis.call('EXPIRE', turn, {_TURN_SECONDS})
+for place = 7, #KEYS do redis.call('HDEL', index, string.match(KEYS[place], '%d+$')) end
 if summary ~= '' then redis.call('HSET', index, number, summary) end
-if #ARGV > 6 then redis.call('HSET', record, unpack(ARGV, 7)) end
+if #ARGV > 7 then redis.call('HSET', record, unpack(ARGV, 8)) end
 if trim_to ~= '' then
   redis.call('XTRIM', stream, 'MINID', trim_to)
   redis.call('HINCRBY', state, 'bytes', freed)
 end
 return 1
+"""
+_TAKE_TURN = f"""
+if redis.call('EXISTS', KEYS[1]) == 1 then return false end
+redis.call('DEL', KEYS[1])  -- a write, after which a full Redis lets the script go on
+return redis.call('SET', KEYS[1], ARGV[1], 'EX', {_TURN_SECONDS})
 """
 
 
@@ -76,8 +83,8 @@ class Batch(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, holder: str = "") -> None:
+        self.store, self._holder = store, holder
         with store.redis.pipeline(transaction=False) as pipe:
             pipe.get(self._key("revision")).hvals(self._key("pages")).time()
             revision, index, (seconds, _) = pipe.execute()
@@ -92,10 +99,12 @@ class Ledger:
     def read(self, record: int | str, part: str) -> dict[str, Array]:
         """Empty if the part was never written."""
         with self.store.redis.pipeline(transaction=False) as pipe:
-            packed, revision = pipe.hget(self._key(record), part).get(self._key("revision")).execute()
+            if self._holder:
+                pipe.expire(self._key("turn"), _TURN_SECONDS)
+            *_, packed, revision = pipe.hget(self._key(record), part).get(self._key("revision")).execute()
         if (revision or b"") != self._revision:
             raise Overtaken
-        return dict(np.load(io.BytesIO(zlib.decompress(packed)), allow_pickle=False)) if packed else {}
+        return unpack(packed) if packed else {}
 
     def size(self, page: Page) -> int:
         key = self._key(page.number)
@@ -136,17 +145,12 @@ class Ledger:
     ) -> None:
         revision, record = secrets.token_hex(8).encode(), page.number if page else JOINS
         stream = self.store.key("log", counted.stream if counted else "served")
-        keys = [
-            self._key("revision"),
-            self._key("pages"),
-            log.state_key(self.store),
-            stream,
-            self._key(record),
-        ]
-        keys += [self._key(old.number) for old in deleted]
+        keys = [*map(self._key, ("revision", "turn", "pages")), log.state_key(self.store), stream]
+        keys += [self._key(record), *(self._key(old.number) for old in deleted)]
         trim = (_after(counted.entries[-1].id), -counted.size) if counted else (b"", 0)
-        packed = [value for name, arrays in parts.items() for value in (name, _pack(arrays))]
-        arguments = self._revision, revision, *trim, record, orjson.dumps(page) if page else b"", *packed
+        packed = [value for name, arrays in parts.items() for value in (name, pack(arrays))]
+        summary = orjson.dumps(page) if page else b""
+        arguments = self._revision, revision, self._holder, *trim, record, summary, *packed
         if not self.store.redis.eval(_COMMIT, len(keys), *keys, *arguments):
             raise Overtaken
         self._revision = revision
@@ -160,12 +164,22 @@ class Ledger:
 
 
 def consistently(store: Store, work: Callable[[Ledger], Value]) -> Value:
-    """Start `work` afresh whenever another job overtakes it. That job has then made progress."""
+    """Start `work` afresh if another job overtakes it.
+
+    It then takes the turn, which holds other writers back while it stays busy. Otherwise a job that runs
+    every few seconds could keep a long reader from ever finishing.
+    """
+    with suppress(Overtaken):
+        return work(Ledger(store))
+    turn, holder = store.key("metrics", "turn"), secrets.token_hex(8)
     while True:
-        try:
-            return work(Ledger(store))
-        except Overtaken:
-            time.sleep(0.2)
+        if store.redis.eval(_TAKE_TURN, 1, turn, holder):
+            try:
+                with suppress(Overtaken):
+                    return work(Ledger(store, holder))
+            finally:
+                store.redis.delete(turn)
+        time.sleep(0.1)
 
 
 def log_ends(store: Store) -> tuple[bytes | None, bytes | None]:
@@ -174,32 +188,6 @@ def log_ends(store: Store) -> tuple[bytes | None, bytes | None]:
         pipe.xrevrange(log.outcomes_key(store), count=1).xrevrange(log.served_key(store), count=1)
         outcomes, served = (newest[0][0] if newest else None for newest in pipe.execute())
     return outcomes, served
-
-
-def pack_texts(texts: Iterable[str]) -> Array:
-    return np.frombuffer(orjson.dumps(list(texts)), np.uint8)
-
-
-def unpack_texts(array: Array) -> list[str]:
-    texts: list[str] = orjson.loads(array.tobytes())
-    return texts
-
-
-class Numbering(dict[str, int]):
-    """Numbers texts in the order in which it meets them."""
-
-    def __missing__(self, text: str) -> int:
-        number = self[text] = len(self)
-        return number
-
-    def of(self, texts: Iterable[str]) -> Ints:
-        return np.fromiter(map(self.__getitem__, texts), np.int32)
-
-
-def _pack(arrays: Arrays) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return zlib.compress(buffer.getbuffer(), 1)
 
 
 def _after(entry_id: bytes) -> bytes:

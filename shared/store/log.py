@@ -6,12 +6,14 @@ once for a run of entries that share it. User and request ids appear only as pse
 
 import struct
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import Literal, NamedTuple
 
 import orjson
 
 from rankq.shared.messages.results import ItemJson
 from rankq.shared.pseudonym import pseudonym
+from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
 Stream = Literal["served", "outcomes"]
@@ -144,15 +146,16 @@ class Lag(NamedTuple):
     seconds: float  # the age of the oldest of them
     bytes: int
     dropped: int  # entries that a full log has ever turned away
+    server_limit: float = inf  # Redis's maxmemory
 
     @property
     def warning(self) -> str | None:
         if self.bytes > 0.99 * MOST_BYTES:
             return f"The log is full, and {self.dropped:,} entries went uncounted. Run `rankq metrics`."
-        if self.seconds > WARN_AFTER or self.bytes > MOST_BYTES / 4:
+        if self.seconds > WARN_AFTER or self.bytes > min(MOST_BYTES / 4, self.server_limit / 10):
             return (
-                f"{self.entries:,} log entries ({self.bytes / 2**20:.0f} of at most {MOST_BYTES >> 20} MB) "
-                "wait to be counted. Keep `rankq metrics --every 1m` running."
+                f"{self.entries:,} log entries ({self.bytes / 2**20:.1f} MB) wait to be counted. "
+                "Keep `rankq metrics --every 1m` running."
             )
         return None
 
@@ -165,7 +168,8 @@ def lag(store: Store) -> Lag:
         (seconds, micros), (size, dropped), served, first_served, outcomes, first_outcome = pipe.execute()
     now = seconds + micros / 1e6
     oldest = min((time_of(entry_id) for entry_id, _ in first_served + first_outcome), default=now)
-    return Lag(served + outcomes, max(now - oldest, 0.0), int(size or 0), int(dropped or 0))
+    limit = int(models.memory(store).get("maxmemory", 0)) or inf
+    return Lag(served + outcomes, max(now - oldest, 0.0), int(size or 0), int(dropped or 0), limit)
 
 
 def time_of(entry_id: bytes) -> float:

@@ -1,17 +1,21 @@
 """Each item's impressions and clicks over time, as the metrics job has counted them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Times
+from rankq.shared.arrays import Array, Times
+from rankq.shared.pseudonym import pseudonym
+from rankq.shared.store import numbering
 from rankq.shared.store.keys import Store
-from rankq.shared.store.ledger import Ledger, Numbering, consistently, unpack_texts
+from rankq.shared.store.ledger import Ledger, consistently
 
 MOST_PERIODS = 32
+_MOST_CACHED = 500_000
 
-# A page's exposure is `rows` of this type, their `item_ids`, and the distinct `moments` of `until`.
-EXPOSURE = np.dtype([("item", "<i4"), ("until", "<f8"), ("impressions", "<u4"), ("clicks", "<u4")])
+# A page's exposure is `rows` of this type, and the `moments` before which its periods end.
+EXPOSURE = np.dtype([("item", "<i8"), ("period", "u1"), ("impressions", "<u4"), ("clicks", "<u4")])
 
 
 class Exposure(NamedTuple):
@@ -23,6 +27,34 @@ class Exposure(NamedTuple):
     clicks: Times
 
 
+class ItemKeys(dict[str, int]):
+    """The ledger knows an item by 40 bits of a hash, however long its id, and in the catalogue or not."""
+
+    def __missing__(self, item_id: str) -> int:
+        if len(self) >= _MOST_CACHED:
+            self.clear()
+        key = self[item_id] = pseudonym(item_id) >> 23
+        return key
+
+    def of(self, item_ids: Iterable[str]) -> Array:
+        return np.fromiter(map(self.__getitem__, item_ids), np.int64)
+
+
+class KnownItems:
+    """Finds the catalogue's number for an item's key."""
+
+    def __init__(self, store: Store) -> None:
+        self.ids = numbering.ITEMS.names(store)
+        keys = np.append(ItemKeys().of(self.ids), 2**40)
+        self._numbers = np.argsort(keys)
+        self._keys = keys[self._numbers]
+
+    def numbers(self, keys: Array) -> Array:
+        """`len(ids)` for an unknown item."""
+        places = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[places] == keys, self._numbers[places], len(self.ids))
+
+
 def item_exposure(store: Store) -> Exposure:
     """A click belongs to the period of the click, which may be later than that of its impression."""
     return consistently(store, _gather)
@@ -30,19 +62,17 @@ def item_exposure(store: Store) -> Exposure:
 
 def _gather(ledger: Ledger) -> Exposure:
     tallied = {page: stored["moments"] for page in ledger.pages if (stored := ledger.read(page, "exposure"))}
-    moments = np.unique(np.concatenate([np.empty(0), *tallied.values()]))
-    if not len(moments):
+    if not tallied:
         return Exposure([], np.empty(0), np.empty(0), np.empty(0))
+    moments = np.unique(np.concatenate(list(tallied.values())))
     ends = np.unique(np.quantile(moments, np.arange(1, MOST_PERIODS + 1) / MOST_PERIODS, method="higher"))
-    items, counts = Numbering(), np.zeros((0, len(ends), 2))
-    for page in tallied:
-        stored = ledger.read(page, "exposure")
-        rows = stored["rows"]
-        item = items.of(unpack_texts(stored["item_ids"]))[rows["item"]]
-        if len(items) > len(counts):
-            counts = np.pad(counts, [(0, len(items) * 5 // 4 - len(counts)), (0, 0), (0, 0)])
-        period = np.searchsorted(ends, rows["until"])
-        np.add.at(counts, (item, period), np.column_stack([rows["impressions"], rows["clicks"]]))
-    item, period = np.nonzero(counts.any(axis=2))
-    item_ids = np.array(list(items), object)[item].tolist()
-    return Exposure(item_ids, ends[period], counts[item, period, 0], counts[item, period, 1])
+    known = KnownItems(ledger.store)
+    impressions, clicks = np.zeros((2, len(known.ids) + 1, len(ends)))
+    for page, moments in tallied.items():
+        rows = ledger.read(page, "exposure")["rows"]
+        cells = known.numbers(rows["item"]), np.searchsorted(ends, moments)[rows["period"]]
+        np.add.at(impressions, cells, rows["impressions"].astype(np.float64))
+        np.add.at(clicks, cells, rows["clicks"].astype(np.float64))
+    item, period = np.nonzero(impressions[:-1] + clicks[:-1])
+    item_ids = np.array(known.ids, object)[item].tolist()
+    return Exposure(item_ids, ends[period], impressions[item, period], clicks[item, period])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankq.shared.arrays import Array
-from rankq.shared.store.ledger import Arrays, Numbering, pack_texts, unpack_texts
+from rankq.shared.store.packing import Arrays
 from rankq.shared.store.tallies import EXPOSURE
 from rankq.trainer.metrics.served import Served
 from rankq.trainer.metrics.tally import is_click, is_conversion
@@ -25,29 +25,29 @@ def by_item(served: Served, joined: Array) -> Arrays:
     late = clicked_at[clicked_at > ends[-1]]
     ends = np.unique(np.append(ends, np.quantile(late, shares, method="higher") if len(late) else []))
 
-    size = len(served.item_ids) * len(ends)
-    shown = served.item * len(ends) + np.searchsorted(ends, served.requests["time"])[served.request_of]
-    clicked = served.item[clicks["impression"]] * len(ends) + np.searchsorted(ends, clicked_at)
+    keys, item = served.distinct_items
+    size = len(keys) * len(ends)
+    shown = item * len(ends) + np.searchsorted(ends, served.requests["time"])[served.request_of]
+    clicked = item[clicks["impression"]] * len(ends) + np.searchsorted(ends, clicked_at)
     counts = np.bincount(shown, minlength=size), np.bincount(clicked, minlength=size)
-    return _exposure(served.item_ids, np.nextafter(ends, np.inf), *counts)
+    return _exposure(keys, np.nextafter(ends, np.inf), *counts)
 
 
 def fold_items(*exposures: Arrays) -> Arrays:
     """Several pages' exposure as a single period."""
-    items = Numbering()
-    item = np.concatenate([items.of(unpack_texts(one["item_ids"]))[one["rows"]["item"]] for one in exposures])
     rows = np.concatenate([one["rows"] for one in exposures])
+    keys, item = np.unique(rows["item"], return_inverse=True)
     until = np.array([max(one["moments"].max() for one in exposures)])
-    counts = (np.bincount(item, rows[name], len(items)) for name in ("impressions", "clicks"))
-    return _exposure(list(items), until, *counts)
+    counts = (np.bincount(item, rows[name], len(keys)) for name in ("impressions", "clicks"))
+    return _exposure(keys, until, *counts)
 
 
-def _exposure(item_ids: list[str], moments: Array, impressions: Array, clicks: Array) -> Arrays:
+def _exposure(keys: Array, moments: Array, impressions: Array, clicks: Array) -> Arrays:
     cells = np.flatnonzero(impressions + clicks)
     rows = np.zeros(len(cells), EXPOSURE)
-    rows["item"], rows["until"] = cells // len(moments), moments[cells % len(moments)]
+    rows["item"], rows["period"] = keys[cells // len(moments)], cells % len(moments)
     rows["impressions"], rows["clicks"] = impressions[cells], clicks[cells]
-    return {"item_ids": pack_texts(item_ids), "moments": moments, "rows": rows}
+    return {"moments": moments, "rows": rows}
 
 
 def by_user(served: Served, joined: Array) -> Array:

@@ -5,12 +5,11 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -18,7 +17,7 @@ Options = ParamSpec("Options")
 
 BLUE, GREY, ORANGE = "#2563eb", "#9aa5b4", "#ea7a1c"
 _LONGEST_LABEL = 32
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "rankq",
     "text.parse_math": False,
@@ -26,7 +25,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, "#16a34a", "#9333ea"]),
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREY]})",
     "legend.frameon": False,
 }
 
@@ -49,12 +48,8 @@ def _chart(draw: Callable[Concatenate[Axes, Options], None]) -> Callable[Options
 def rate_by_day(axes: Axes, rates: Mapping[str, float]) -> None:
     days = np.array(list(rates), "datetime64[D]")
     axes.plot(days, list(rates.values()), marker="o" if len(days) < 60 else "", markersize=4)
-    if days[-1] - days[0] < np.timedelta64(6, "D"):
-        axes.set_xticks(days, list(rates))
-        axes.set_xmargin(0.1)
-    else:
-        locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ticks = np.arange(days[0], days[-1] + 1, (days[-1] - days[0]) // 5 + 1)
+    axes.set_xticks(ticks, ticks.astype(str), fontsize=8)
     axes.set_ylim(0, 1.2 * max(rates.values()) or 0.01)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
@@ -82,7 +77,8 @@ def bars(
         axes.plot(interval, [row, row], color="black", linewidth=1)
     for row, value in enumerate(values):
         end = max(value, intervals[row][1]) if intervals else value
-        axes.text(end, row, f"  {value:.2%}" if percent else f"  {value:.3f}", va="center", fontsize=8)
+        text = f"{value:.2%}" if percent else f"{value:.3f}"
+        axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center", fontsize=8)
     axes.set_xlim(0, 1.2 * max([*values, *(high for _, high in intervals)]) or 0.01)
     axes.invert_yaxis()
     axes.figure.set_figheight(max(2.7, 0.19 * len(names)))  # type: ignore[union-attr]

@@ -11,6 +11,7 @@ from rankq.shared.arrays import Array
 from rankq.shared.store import experiments, log, models
 from rankq.shared.store.keys import Store
 from rankq.shared.store.ledger import JOINS, Batch, Ledger, Page, consistently, log_ends
+from rankq.shared.store.tallies import ItemKeys
 from rankq.trainer.metrics import joining, pages
 from rankq.trainer.metrics.pages import DAY
 from rankq.trainer.metrics.served import Served
@@ -27,6 +28,7 @@ class MetricsJob:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._training_counts = TrainingCounts(store)
+        self._item_keys = ItemKeys()
 
     def run(self) -> None:
         """Count all that the log holds now."""
@@ -36,13 +38,13 @@ class MetricsJob:
         def count(ledger: Ledger) -> None:
             run = _Run(ledger)
             for batch in ledger.batches("served", served_end, STEP_BYTES):
-                served = Served.decode(batch.entries)
+                served = Served.decode(batch.entries, self._item_keys)
                 self._training_counts.fill_in(served)
                 run.take_served(served)
                 ledger.write_joins(counted=batch)
             run.attach_waiting()
             for batch in ledger.batches("outcomes", outcomes_end, STEP_BYTES):
-                run.take_outcomes(batch)
+                run.take_outcomes(batch, joining.decode(batch.entries, self._item_keys))
                 run.attach_waiting()
             run.erase_forgotten()
             pages.tally_stale(ledger)
@@ -82,16 +84,16 @@ class _Run:
         for day in np.unique(days[new]):
             self._add_to_page(served.select(new & (days == day)), int(day))
 
-    def take_outcomes(self, batch: Batch) -> None:
+    def take_outcomes(self, batch: Batch, reported: joining.Reported) -> None:
         """Give every outcome a request, and keep it with those that wait for theirs."""
-        outcomes, merges, forgotten = joining.decode(batch.entries)
+        outcomes, merges, forgotten = reported
         recent = self.merges["logged"] > log.time_of(batch.entries[0].id) - WAIT_SECONDS
         self.merges = np.concatenate([self.merges[recent][-MOST_MERGES:], merges])
         self.forgotten = np.union1d(self.forgotten, forgotten)
         if len(unnamed := outcomes[outcomes["inferred"]]):
             since, until = unnamed["time"].min() - joining.WINDOW, unnamed["time"].max() + 1
             near = [page for page in self.ledger.open_pages() if page.last >= since and page.first <= until]
-            keys = (self.ledger.read(page.number, "join_keys") for page in near)
+            keys = (self.ledger.read(page.number, "lists") for page in near)
             outcomes["request"][outcomes["inferred"]] = joining.infer_requests(unnamed, self.merges, keys)
         outcomes["user"] = log.NOBODY
         self.waiting = np.concatenate([self.waiting, outcomes[outcomes["request"] != log.NOBODY]])
@@ -106,15 +108,15 @@ class _Run:
                 break
             here = joining.among(self.waiting["request"], self._request_keys(page))
             if here.any():
-                keys = self.ledger.read(page.number, "join_keys")
+                keys = self.ledger.read(page.number, "lists")
                 joined, matched = joining.attach(self.waiting[here], keys, pages.joined(self.ledger, page))
                 self.ledger.write_page(replace(page, stale=True), joined={"rows": joined})
                 found |= here
-                given_up += np.count_nonzero(~matched)
+                given_up += int((~matched).sum())
         left = self.waiting[~found]
         kept = left[left["logged"] > self.ledger.now - WAIT_SECONDS][-MOST_WAITING:]
         if len(kept) < len(self.waiting):
-            self.waiting, self.given_up = kept, self.given_up + int(given_up) + len(left) - len(kept)
+            self.waiting, self.given_up = kept, self.given_up + given_up + len(left) - len(kept)
             self._save()
 
     def erase_forgotten(self) -> None:
@@ -139,9 +141,7 @@ class _Run:
         times, logged = served.requests["time"], float(served.requests["logged"].max())
         page = Page(number, day, float(times.min()), float(times.max()), logged, len(times), len(served.item))
         keys = self._keys[number] = np.sort(served.requests["key"])
-        self.ledger.write_page(
-            page, served=served.arrays(), join_keys=served.join_keys(), requests={"keys": keys}
-        )
+        self.ledger.write_page(page, **served.parts(), requests={"keys": keys})
 
     def _request_keys(self, page: Page) -> Array:
         if page.number not in self._keys:

@@ -7,9 +7,10 @@ import numpy as np
 import orjson
 
 from rankq.shared.arrays import Array, offsets_of
-from rankq.shared.pseudonym import pseudonym
 from rankq.shared.store import log
-from rankq.shared.store.ledger import Arrays, Entry
+from rankq.shared.store.ledger import Entry
+from rankq.shared.store.packing import Arrays
+from rankq.shared.store.tallies import ItemKeys
 
 WINDOW = 3600.0  # how long after an impression an outcome with no request id may still join it
 
@@ -25,7 +26,7 @@ class Reported(NamedTuple):
     forgotten: Array
 
 
-def decode(entries: Sequence[Entry]) -> Reported:
+def decode(entries: Sequence[Entry], items: ItemKeys) -> Reported:
     outcomes, merges, forgotten = [], [], []
     for entry_id, header, body in entries:
         request, user = log.OUTCOME_HEAD.unpack_from(body)
@@ -33,7 +34,7 @@ def decode(entries: Sequence[Entry]) -> Reported:
         if header == log.OUTCOME:
             item_id, kind, value, time = orjson.loads(body[log.OUTCOME_HEAD.size :])
             facts = (kind or "click").encode(), value or 0.0, logged if time is None else time
-            outcomes.append((request, user, pseudonym(item_id), *facts, logged, request == log.NOBODY))
+            outcomes.append((request, user, items[item_id], *facts, logged, request == log.NOBODY))
         elif header == log.MERGED:
             merges.append((request, user, logged))
         else:
@@ -50,10 +51,8 @@ def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> A
     request, shown_at = np.full(len(asker), log.NOBODY), time - WINDOW
     users = np.unique(user)
     for page in pages:
-        request_of = np.repeat(np.arange(len(page["size"])), page["size"])
-        rows = np.flatnonzero(among(page["user"], users)[request_of])
-        owner = request_of[rows]
-        pairs = page["user"][owner] ^ page["item_keys"][page["item"][rows]]
+        rows, owner = _impressions(page, among(page["user"], users))
+        pairs = page["user"][owner] ^ page["item"][rows]
         asking = np.flatnonzero(among(pair, np.sort(pairs)))
         found = _last_at_or_before(pairs, page["time"][owner], pair[asking], latest[asking])
         asking, found = asking[found >= 0], owner[found[found >= 0]]
@@ -63,7 +62,7 @@ def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> A
             page["time"][found[later]],
         )
     best_last = np.lexsort((shown_at, request != log.NOBODY, asker))
-    return request[best_last[np.diff(asker[best_last], append=-1) != 0]]
+    return request.take(best_last[np.diff(asker[best_last], append=-1) != 0])
 
 
 def attach(outcomes: Array, page: Arrays, joined: Array) -> tuple[Array, Array]:
@@ -72,12 +71,13 @@ def attach(outcomes: Array, page: Arrays, joined: Array) -> tuple[Array, Array]:
     One is kept for each impression and type: the first, unless a later one gives the request id that the
     first lacked. So attaching an outcome again changes nothing.
     """
-    shown = np.repeat(page["key"], page["size"]) ^ page["item_keys"][page["item"]]
+    rows, owner = _impressions(page, among(page["key"], np.sort(outcomes["request"])))
+    shown = page["key"][owner] ^ page["item"][rows]
     order = np.argsort(shown, kind="stable")
     wanted = outcomes["request"] ^ outcomes["item"]
     matched = among(wanted, shown[order])
     added = np.zeros(matched.sum(), JOINED)
-    added["impression"] = order[np.searchsorted(shown[order], wanted[matched])]
+    added["impression"] = rows[order[np.searchsorted(shown[order], wanted[matched])]]
     for name, _ in _FACTS:
         added[name] = outcomes[name][matched]
     joined = np.concatenate([joined, added])
@@ -92,6 +92,12 @@ def among(values: Array, ascending: Array) -> Array:
     if not len(ascending):
         return np.zeros(len(values), bool)
     return np.asarray(ascending.take(np.searchsorted(ascending, values), mode="clip") == values)
+
+
+def _impressions(page: Arrays, chosen: Array) -> tuple[Array, Array]:
+    """The numbers of the chosen requests' impressions, and of the request of each."""
+    rows = np.flatnonzero(np.repeat(chosen, page["size"]))
+    return rows, np.repeat(np.flatnonzero(chosen), page["size"][chosen])
 
 
 def _identities(outcomes: Array, merges: Array) -> tuple[Array, Array]:

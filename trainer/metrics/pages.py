@@ -14,14 +14,14 @@ from rankq.trainer.metrics.served import Served
 DAY = 86_400
 # An outcome can join a request for this long, and while it is among this many of the newest.
 OPEN_SECONDS = 30 * DAY
-OPEN_REQUESTS = 5_000_000
-OPEN_IMPRESSIONS = 50_000_000
+OPEN_REQUESTS = 3_000_000
+OPEN_IMPRESSIONS = 30_000_000
 KEPT_SECONDS = 400 * DAY
 CLOSED_BYTES = 4 * 2**20  # a day's closed pages are folded together up to this size
 
 
 def served(ledger: Ledger, page: Page) -> Served:
-    return Served.from_arrays(ledger.read(page.number, "served"))
+    return Served.from_parts(ledger.read(page.number, "lists"), ledger.read(page.number, "details"))
 
 
 def joined(ledger: Ledger, page: Page) -> Array:
@@ -94,7 +94,7 @@ def erase(ledger: Ledger, forgotten: Array) -> None:
             rows = users(ledger, page)
             if (theirs := among(rows["user"], forgotten)).any():
                 ledger.write_page(page, users={"rows": rows[~theirs]})
-        elif (theirs := among(ledger.read(page.number, "join_keys")["user"], forgotten)).any():
+        elif (theirs := among(ledger.read(page.number, "lists")["user"], forgotten)).any():
             lists = served(ledger, page)
             lists.requests["user"][theirs], lists.requests["arm"][theirs] = log.NOBODY, 0
-            ledger.write_page(replace(page, stale=True), served=lists.arrays(), join_keys=lists.join_keys())
+            ledger.write_page(replace(page, stale=True), **lists.parts())

@@ -13,7 +13,7 @@ from rankq.trainer.metrics.tables import TextTable
 
 MOST_FEATURES = 15
 MOST_SAMPLES = 6
-_TILES = ("requests", "clicks", "ctr", "conversions", "ndcg@10", "coverage", "latency_p50_ms")
+_TILES = ("requests", "clicks", "ctr", "conversions", "ndcg@10", "coverage", "fallbacks")
 
 
 class Chart(NamedTuple):

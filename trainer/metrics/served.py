@@ -1,6 +1,6 @@
 """Served lists as columns: decoded from the log, and kept in a page so that outcomes can join them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -10,10 +10,11 @@ import numpy as np
 import orjson
 
 from rankq.shared.arrays import Array, Ints, Offsets, offsets_of
-from rankq.shared.pseudonym import pseudonym
 from rankq.shared.store import log
 from rankq.shared.store.experiments import Experiment
-from rankq.shared.store.ledger import Arrays, Entry, Numbering, pack_texts, unpack_texts
+from rankq.shared.store.ledger import Entry
+from rankq.shared.store.packing import Arrays, from_texts, to_texts
+from rankq.shared.store.tallies import ItemKeys
 
 REQUEST = np.dtype(
     [
@@ -30,27 +31,33 @@ REQUEST = np.dtype(
     ]
 )
 _HEAD = np.dtype([("key", "<i8"), ("user", "<i8"), ("latency", "<f4")])
-_TEXTS = ("item_ids", "releases", "channel_names")
+_FOR_JOINING = ("key", "user", "time", "size")
+
+
+class _Numbering(dict[str, int]):
+    """Numbers texts in the order in which it meets them."""
+
+    def of(self, texts: Iterable[str]) -> Ints:
+        return np.array([self.setdefault(text, len(self)) for text in texts], np.int32)
 
 
 @dataclass(frozen=True)
 class Served:
     requests: Array  # REQUEST records, in the order of the log
     # By impression, list after list:
-    item: Ints
+    item: Array  # as `ItemKeys` gives
     channels: Array  # a bit for each of channel_names
     uses: Ints  # the item's events in the release's training data, or -1 where that is unknown
-    item_ids: list[str]
     releases: list[str]
     channel_names: list[str]
 
     @classmethod
-    def decode(cls, entries: Sequence[Entry]) -> Self:
+    def decode(cls, entries: Sequence[Entry], items: ItemKeys) -> Self:
         cut = log.SERVED_HEAD.size
         heads = np.frombuffer(b"".join([entry.body[:cut] for entry in entries]), _HEAD)
         bodies = orjson.loads(b"[%s]" % b",".join([entry.body[cut:] for entry in entries]))
         release, lists, masks, at, fallback = zip(*bodies, strict=True)
-        items, releases, names, headers = Numbering(), Numbering(), Numbering(), Numbering()
+        releases, names, headers = _Numbering(), _Numbering(), _Numbering()
 
         requests = np.zeros(len(entries), REQUEST)
         requests[["key", "user", "latency"]] = heads
@@ -69,26 +76,28 @@ class Served:
                 channels[header == number], names.of(orjson.loads(legend))
             )
         uses = np.full(len(item), -1, np.int32)
-        return cls(requests, item, channels, uses, list(items), list(releases), list(names))
+        return cls(requests, item, channels, uses, list(releases), list(names))
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        item_ids, releases, names = (unpack_texts(arrays[name]) for name in _TEXTS)
-        return cls(
-            arrays["requests"], arrays["item"], arrays["channels"], arrays["uses"], item_ids, releases, names
-        )
+    def from_parts(cls, lists: Arrays, details: Arrays) -> Self:
+        columns = {**lists, **details}
+        requests = np.zeros(len(lists["key"]), REQUEST)
+        for name in REQUEST.names or ():
+            requests[name] = columns[name]
+        texts = to_texts(details["releases"]), to_texts(details["channel_names"])
+        return cls(requests, lists["item"], details["channels"], details["uses"], *texts)
 
-    def arrays(self) -> Arrays:
-        texts = {name: pack_texts(getattr(self, name)) for name in _TEXTS}
-        return texts | {name: getattr(self, name) for name in ("requests", "item", "channels", "uses")}
+    def parts(self) -> dict[str, Arrays]:
+        """`lists` is all that joining has to load."""
+        details = {name: self.requests[name] for name in REQUEST.names or ()}
+        lists = {name: details.pop(name) for name in _FOR_JOINING} | {"item": self.item}
+        details |= {"releases": from_texts(self.releases), "channel_names": from_texts(self.channel_names)}
+        return {"lists": lists, "details": details | {"channels": self.channels, "uses": self.uses}}
 
-    def join_keys(self) -> Arrays:
-        """All that joining needs, so that it does not load the rest."""
-        columns = {
-            name: np.ascontiguousarray(self.requests[name]) for name in ("key", "user", "time", "size")
-        }
-        item_keys = np.fromiter(map(pseudonym, self.item_ids), np.int64, len(self.item_ids))
-        return columns | {"item": self.item, "item_keys": item_keys}
+    @cached_property
+    def distinct_items(self) -> tuple[Array, Array]:
+        """The keys in ascending order, and each impression's place among them."""
+        return np.unique(self.item, return_inverse=True)
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -104,27 +113,24 @@ class Served:
         if chosen.all():
             return self
         shown = chosen[self.request_of]
-        used, item = np.unique(self.item[shown], return_inverse=True)
         return replace(
             self,
             requests=self.requests[chosen],
-            item=item.astype(np.int32),
+            item=self.item[shown],
             channels=self.channels[shown],
             uses=self.uses[shown],
-            item_ids=[self.item_ids[number] for number in used],
         )
 
     def then(self, later: "Served") -> "Served":
-        items, releases, names = Numbering(), Numbering(), Numbering()
-        items.of(self.item_ids), releases.of(self.releases), names.of(self.channel_names)
+        releases, names = _Numbering(), _Numbering()
+        releases.of(self.releases), names.of(self.channel_names)
         added = later.requests.copy()
         added["release"] = releases.of(later.releases)[added["release"]]
         return Served(
             np.concatenate([self.requests, added]),
-            np.concatenate([self.item, items.of(later.item_ids)[later.item]]),
+            np.concatenate([self.item, later.item]),
             np.concatenate([self.channels, _move_bits(later.channels, names.of(later.channel_names))]),
             np.concatenate([self.uses, later.uses]),
-            list(items),
             list(releases),
             list(names),
         )

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from rankq.shared.arrays import Array
-from rankq.shared.store.ledger import Arrays, Numbering, pack_texts, unpack_texts
+from rankq.shared.store.packing import Arrays, from_texts, to_texts
 from rankq.trainer.metrics import formulas
+from rankq.trainer.metrics.joining import among
 from rankq.trainer.metrics.served import Served
 
 CLICKS = [b"click"]  # an event with no type is one too
@@ -43,12 +44,12 @@ class Group:
 @dataclass
 class Tally:
     groups: dict[str, Group] = field(default_factory=dict)  # by "dimension:name"
-    items: Numbering = field(default_factory=Numbering)
+    items: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # their keys, by number
 
     def add(self, arrays: Arrays) -> Self:
         """Add a tally in the form that `arrays` and `count` give."""
-        item = self.items.of(unpack_texts(arrays["item_ids"]))
-        for row, name in enumerate(unpack_texts(arrays["groups"])):
+        item = self._numbers(arrays["items"])
+        for row, name in enumerate(to_texts(arrays["groups"])):
             group = self.groups.setdefault(name, Group())
             group.sums += arrays["sums"][row]
             group.latencies += arrays["latencies"][row]
@@ -60,13 +61,18 @@ class Tally:
     def arrays(self) -> Arrays:
         groups = self.groups.values()
         return {
-            "item_ids": pack_texts(self.items),
-            "groups": pack_texts(self.groups),
+            "items": self.items,
+            "groups": from_texts(self.groups),
             "sums": np.array([group.sums for group in groups]),
             "latencies": np.array([group.latencies for group in groups]),
             "training_items": np.array([group.training_items for group in groups]),
             "shown": np.array([np.packbits(self._widened(group.shown)) for group in groups]),
         }
+
+    def _numbers(self, keys: Array) -> Array:
+        self.items = np.append(self.items, keys[~among(keys, np.sort(self.items))])
+        order = np.argsort(self.items)
+        return order[np.searchsorted(self.items[order], keys)]
 
     def _widened(self, shown: Array) -> Array:
         return np.pad(shown, (0, len(self.items) - len(shown)))
@@ -104,17 +110,17 @@ def count(served: Served, joined: Array, day: int, included: Array | None = None
     latency_bin = np.searchsorted(LATENCY_EDGES[:-1], requests["latency"])
     timed = requests["latency"] >= 0
 
-    tally = Tally()
-    tally.items.update(zip(served.item_ids, range(len(served.item_ids)), strict=True))
+    keys, item = served.distinct_items
+    tally = Tally(items=keys)
     for name, lists, chosen in _groups(served, day, included):
         if not lists.any():
             continue
         rows = np.flatnonzero(chosen)
-        shown = np.zeros(len(served.item_ids), bool)
-        shown[served.item[rows]] = True
+        shown = np.zeros(len(keys), bool)
+        shown[item[rows]] = True
         sums = (
             by_request[lists].sum(axis=0),
-            (len(rows), np.count_nonzero(known[rows]), log_uses[rows].sum()),
+            np.array([len(rows), known[rows].sum(), log_uses[rows].sum()]),
             by_outcome[chosen[joined["impression"]]].sum(axis=0),
         )
         latencies = np.bincount(latency_bin[lists & timed], minlength=len(LATENCY_EDGES))

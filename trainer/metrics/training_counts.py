@@ -6,29 +6,30 @@ import numpy as np
 
 from rankq.shared.arrays import Array
 from rankq.shared.errors import CorruptRelease, NoRelease
-from rankq.shared.store import numbering, releases
+from rankq.shared.store import releases
 from rankq.shared.store.keys import Store
+from rankq.shared.store.tallies import KnownItems
 from rankq.trainer.metrics.served import Served
 
 
 class TrainingCounts:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._numbers: dict[str, int] = {}
+        self._known: KnownItems | None = None
         self._counts = lru_cache(maxsize=8)(self._load)
 
     def fill_in(self, served: Served) -> None:
         """A release that was trained on rows, or has been pruned, leaves its impressions unknown."""
         for number, release_id in enumerate(served.releases):
             counts = self._counts(release_id)
-            if counts is None:
+            if counts is None or self._known is None:
                 continue
             lists = served.requests["release"] == number
             served.requests["training_items"][lists] = np.count_nonzero(counts)
-            unknown = len(counts)
-            item = np.array([self._numbers.get(item_id, unknown) for item_id in served.item_ids], np.int64)
+            keys, item = served.distinct_items
+            uses = np.append(counts, 0).take(self._known.numbers(keys), mode="clip")
             shown = lists[served.request_of]
-            served.uses[shown] = np.append(counts, 0).take(item, mode="clip")[served.item[shown]]
+            served.uses[shown] = uses[item[shown]]
 
     def _load(self, release_id: str) -> Array | None:
         try:
@@ -37,5 +38,5 @@ class TrainingCounts:
             return None
         if counts is None:
             return None
-        self._numbers = {item_id: number for number, item_id in enumerate(numbering.ITEMS.names(self._store))}
+        self._known = KnownItems(self._store)
         return counts.astype(np.int32)

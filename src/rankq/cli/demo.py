@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rankq.shared.messages.results import Result
     from rankq.shared.release import Release
 
+_ROUNDS = 60  # fewer than a real training may take, to stay under a minute
+
 
 def demo(
     events: Annotated[
@@ -46,7 +48,8 @@ def demo(
     from rankq.demo.sandbox import Sandbox
 
     sandbox, generated = Sandbox(), None
-    start = (time.time() // shop.DAY - visitors.DAYS) * shop.DAY
+    today = time.time() // shop.DAY * shop.DAY
+    start = today - visitors.DAYS * shop.DAY
     if events:
         data.run_import(sandbox.store, [events], items, options=options)
     else:
@@ -65,13 +68,18 @@ def demo(
         out.print(
             f"Half of the simulated visitors got {release.id}, and half plain popularity.", soft_wrap=True
         )
-        _report(sandbox, html, "rankq demo: generated shop and simulated visitors; the control is popularity")
+        _report(
+            sandbox,
+            today,
+            html,
+            "rankq demo: generated shop and simulated visitors; the control is popularity",
+        )
     else:
         visitors.simulate(sandbox, start)
         out.print(
             "The simulated visitors click at random, so their figures say nothing of quality.", soft_wrap=True
         )
-        _report(sandbox, html, "rankq demo: simulated visitors, who click at random")
+        _report(sandbox, today, html, "rankq demo: simulated visitors, who click at random")
     progress("Done")
 
 
@@ -82,7 +90,7 @@ def _train(sandbox: "Sandbox", progress: Progress) -> "Release":
     from rankq.trainer.options import TrainOptions
 
     progress("Training. The first run also compiles the scoring code, which takes about half a minute")
-    release = gate.publish(sandbox.store, *train(sandbox.store, TrainOptions(), progress))
+    release = gate.publish(sandbox.store, *train(sandbox.store, TrainOptions(rounds=_ROUNDS), progress))
     evaluation = Evaluation.model_validate(release.evaluation)
     for line in ("", evaluation.method, *evaluation.notes):
         out.print(printable(line), soft_wrap=True)
@@ -120,14 +128,14 @@ def _print_list(sandbox: "Sandbox", result: "Result", remarks: list[str]) -> Non
     out.print()
 
 
-def _report(sandbox: "Sandbox", html: Path, title: str) -> None:
+def _report(sandbox: "Sandbox", until: float, html: Path, title: str) -> None:
     from rankq.cli.metrics import print_summary
     from rankq.trainer.metrics.job import MetricsJob
     from rankq.trainer.metrics.report import write_online
     from rankq.trainer.metrics.summary import summarise
 
     MetricsJob(sandbox.store).run()
-    summary = summarise(sandbox.store)
+    summary = summarise(sandbox.store, until=until)
     print_summary(summary, in_full=False)
     write_online(html, summary, title)
     out.print(f"The report is in {printable(html.resolve())}", soft_wrap=True)

@@ -45,6 +45,13 @@ def test_an_old_uncounted_entry_brings_a_warning(store):
     assert "rankq metrics" in log.lag(store).warning
 
 
+def test_a_log_that_takes_a_tenth_of_a_small_redis_brings_a_warning(real_store):
+    real_store.redis.hincrby(log.state_key(real_store), "bytes", 6 * 2**20)
+    assert log.lag(real_store).warning is None
+    real_store.redis.config_set("maxmemory", "50mb")
+    assert "rankq metrics" in log.lag(real_store).warning
+
+
 def test_the_log_and_the_experiments_load_no_numpy():
     code = "import sys; from rankq.shared.store import experiments, log; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

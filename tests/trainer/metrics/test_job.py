@@ -1,14 +1,13 @@
 import itertools
 import random
-import struct
-import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from rankq.shared.pseudonym import pseudonym
-from rankq.shared.store import experiments, log, tallies
-from rankq.shared.store.ledger import Ledger
+from rankq.shared.store import experiments, log, numbering, packing, tallies
+from rankq.shared.store.ledger import Ledger, Overtaken, consistently
 from rankq.trainer.metrics import job, pages
 from tests.trainer.metrics.traffic import DAY, MONDAY, act, figures, serve, served
 
@@ -25,6 +24,7 @@ def small_steps(monkeypatch):
 
 def fill(store, requests=40, after_each=lambda number: None):
     rng = random.Random(1)
+    numbering.ITEMS.assign(store, list("abcdefg"))
     experiment = experiments.start(store, "r1", "r2", 0.5)
     for number in range(requests):
         user, items, at = f"u{rng.randrange(8)}", rng.sample("abcdefg", 3), MONDAY + number * DAY / 25
@@ -92,6 +92,20 @@ def test_three_jobs_at_once_give_the_figures_of_one(real_store, small_steps):
     assert [run.result().overall for run in runs] == [expected["overall"]] * 3
 
 
+def test_a_busy_job_cannot_keep_a_reader_from_finishing(store):
+    attempts = []
+
+    def read_slowly(ledger):
+        attempts.append(ledger)
+        assert len(attempts) <= 2
+        with suppress(Overtaken):
+            Ledger(store).write_joins()
+        return ledger.read("joins", "waiting")
+
+    assert consistently(store, read_slowly) == {}
+    Ledger(store).write_joins()
+
+
 def test_the_job_counts_on_a_full_redis(real_store):
     log.append(real_store, "served", [served(str(number)) for number in range(100)])
     real_store.redis.config_set("maxmemory", 1)
@@ -121,8 +135,9 @@ def test_closing_pages_keeps_their_totals_until_they_expire(store, small_steps, 
 def test_a_forgotten_users_pseudonym_goes_and_the_totals_stay(store, monkeypatch, closed):
     def holds_pseudonym():
         records = [store.key("metrics", str(name)) for name in (*Ledger(store).pages, "joins")]
-        parts = [zlib.decompress(part) for key in records for part in store.redis.hvals(key)]
-        return any(struct.pack("<q", pseudonym("ann")) in part for part in parts)
+        parts = [packing.unpack(part) for key in records for part in store.redis.hvals(key)]
+        stored = b"".join(array.tobytes() for part in parts for array in part.values())
+        return pseudonym("ann").to_bytes(8, "little") in stored
 
     if closed:
         monkeypatch.setattr(pages, "OPEN_SECONDS", -10)
@@ -139,8 +154,9 @@ def test_a_forgotten_users_pseudonym_goes_and_the_totals_stay(store, monkeypatch
 
 def test_exposure_at_a_cut_holds_nothing_later_not_even_a_late_click(store):
     assert tallies.item_exposure(store).item_ids == []
+    numbering.ITEMS.assign(store, ["a", *(f"day{day}" for day in range(50))])
     for day in range(50):
-        serve(store, f"q{day}", items=["a", f"day{day}"], at=MONDAY + day * DAY)
+        serve(store, f"q{day}", items=["a", f"day{day}", "not in the catalogue"], at=MONDAY + day * DAY)
     act(store, "ann", "a", "q0", at=MONDAY + 1)
     act(store, "ann", "a", "q1", at=MONDAY + 40 * DAY)
     figures(store)

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from rankq import Client
+from rankq.shared.store import log, models
+from rankq.worker.batching import BatchWorker
+from tests.trainer.metrics.traffic import DAY, MONDAY, serve
+
+
+def test_what_a_worker_served_and_a_client_recorded_is_reported(real_store, trained, command, tmp_path):
+    trained.install(real_store)
+    client = Client()
+    jobs = [client.enqueue("u1"), client.enqueue("u2", n=5), client.enqueue("u3", shown=False)]
+    BatchWorker(real_store).work(burst=True)
+    first, second, _ = map(client.result, jobs)
+    for _ in range(2):
+        client.record("u1", first.items[0].item_id, request_id=first.request_id)
+    client.merge_users("u2", "signed in")
+    client.record("signed in", second.items[1].item_id, type="click")
+
+    overall = json.loads(command("metrics", "--json", "--html", tmp_path / "page.html").stdout)["overall"]
+
+    assert [overall[name] for name in ("requests", "impressions", "clicks", "inferred_clicks")] == [
+        2,
+        15,
+        2,
+        1,
+    ]
+    assert overall["ctr"] == 2 / 15
+    assert overall["coverage"] > 0
+    assert "13.3%" in (tmp_path / "page.html").read_text()
+    client.latest("u3"), client.latest("u3")
+    assert "of 25 items shown in 3 lists" in command("metrics").stdout
+
+
+def test_no_data_gives_a_plain_message(redis_url, command):
+    assert command("metrics").stdout.startswith("No data yet")
+    assert json.loads(command("metrics", "--json").stdout)["overall"]["ctr"] == 0
+
+
+def test_without_a_model_every_models_log_is_counted(real_store, command):
+    search, ads = real_store.of("search"), real_store.of("ads")
+    for store in search, ads:
+        models.register(store)
+        serve(store, "q1")
+    command("metrics", "--model", "ads")
+    assert (log.lag(search).entries, log.lag(ads).entries) == (1, 0)
+    assert "ads, search" in command("metrics").stderr
+    assert log.lag(search).entries == 0
+
+
+def test_a_period_takes_dates_seconds_and_ages(real_store, command):
+    for day in range(3):
+        serve(real_store, f"q{day}", at=MONDAY + day * DAY)
+    serve(real_store, "now")
+
+    def requests(*options):
+        return json.loads(command("metrics", "--json", *options).stdout)["overall"]["requests"]
+
+    assert requests("--since", "2024-12-31", "--until", MONDAY + 2 * DAY) == 1
+    assert requests("--until", "2024-12-31T01:00+01:00") == 1
+    assert requests("--since", "1h") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--since", "last week"], ["--until", "nan"], ["--since", "1h", "--until", "2h"], ["--every", "x"]],
+)
+def test_a_bad_option_gets_one_line(redis_url, command, options):
+    done = command("metrics", *options)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
