@@ -30,14 +30,17 @@ return 1
 
 
 def forget(store: Store, user_id: str) -> None:
-    """In every model. It is safe to repeat, and works on a full Redis."""
+    """In every model. It is safe to repeat."""
     # The tombstone goes in before the models are listed, so a model made meanwhile cannot take the user.
     _remove(store, user_id)
-    for model in map(store.of, sorted({store.model, *models.names(store)})):
+    every_model = [store.of(name) for name in sorted({store.model, *models.names(store)})]
+    for model in every_model:
         _remove(model, user_id)
         lists.forget(model, user_id)
-        log.note_forgotten(model, user_id)
     jobs.forget(store, user_id)
+    # Last, because a full Redis refuses these. By then the id is gone.
+    for model in every_model:
+        log.note_forgotten(model, user_id)
 
 
 def merge_users(store: Store, visitor_id: str, user_id: str) -> None:

@@ -58,6 +58,15 @@ def test_typed_parquet_columns_are_read_for_what_they_mean(store, tmp_path):
     assert catalogue_of(store).fields == {"007": {"tags": ["a", "b|c"]}}
 
 
+@pytest.mark.parametrize(
+    ("cell", "title"),
+    [('"Weird Al" live', '"Weird Al" live'), ('"Giliap', '"Giliap'), ('"a\t""b"""', 'a\t"b"')],
+)
+def test_quotation_marks_in_a_tab_separated_file_quote_only_if_they_can(store, load, cell, title):
+    load(f"id\ttitle\tyear\n1\t{cell}\t1999\n2\tb\t2000\n3\tc\t2001\n", "items")
+    assert [fields["title"] for fields in catalogue_of(store).fields.values()] == [title, "b", "c"]
+
+
 def test_ids_lose_a_point_zero_only_in_a_column_of_floats(store, load):
     report = load("user,item\n17850.0,1.0\n1e+05,1.5\n1.23457E+12,1.5\n007,2.5\n")
     assert {row[:2] for row in events_of(store)} == {("17850", "1.0"), ("100000", "1.5"), ("007", "2.5")}

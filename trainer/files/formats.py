@@ -1,0 +1,150 @@
+"""The SQL that splits each format of file into cells."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Database
+from duckdb import InvalidInputException
+
+from rankq.shared.errors import InvalidInput
+from rankq.trainer.files.cells import PADDING, literal, unguard
+from rankq.trainer.files.options import ReadOptions
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+MOST_COLUMNS = 2_000
+_HEADER_WITHIN = 30  # rows
+_SPARE = 3  # cells read past the header's last, to notice a row that is too long
+
+
+class Rows(NamedTuple):
+    """A file's columns, with the SQL that reads them."""
+
+    header: list[str]
+    source: str
+    cells: list[str]
+    broken: str = "NULL::VARCHAR"
+    typed: frozenset[int] = frozenset()  # cells that are numbers already
+    delimiter: str = ""
+
+
+def parquet(db: Database, file: str, keep_numbers: bool) -> Rows:
+    source = f"read_parquet({file}, hive_partitioning=false)"
+    header, cells, typed = [], [], set()
+    for n, (name, kind, *_) in enumerate(db.execute(f"DESCRIBE FROM {source}").fetchall()):
+        header.append(name.strip())
+        if keep_numbers and re.fullmatch(r"FLOAT|DOUBLE|U?\w*INT(EGER)?", kind):
+            typed.add(n)
+        nested = re.search(r"\]$|^STRUCT|^MAP", kind)
+        cells.append(f"#{n + 1}" if n in typed else f"{'to_json' if nested else ''}(#{n + 1})::VARCHAR")
+    return Rows(header, source, cells, typed=frozenset(typed))
+
+
+def json(db: Database, file: str, lines: bool) -> Rows:
+    # Objects, and not records: DuckDB would guess types, and read 01/02/2024 as it pleased.
+    layout = "format='newline_delimited', ignore_errors=true" if lines else "format='auto'"
+    objects = f"read_json_objects({file}, {layout}, hive_partitioning=false)"
+    keys = db.execute(
+        f"""SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place
+                             FROM (SELECT DISTINCT json_keys(json) AS keys FROM {objects}))
+        GROUP BY key ORDER BY min(place), key"""
+    ).fetchall()
+    if not keys:
+        raise InvalidInput("it has no rows. Write one JSON object on each line")
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for (key,) in keys)
+    return Rows(
+        [key.strip() for (key,) in keys],
+        f"(SELECT json, json_extract_string(json, [{pointers}]) AS cells FROM {objects})",
+        [f"cells[{n + 1}]" for n in range(len(keys))],
+        "CASE WHEN json IS NULL THEN 'not JSON' WHEN json_type(json) != 'OBJECT' THEN json::VARCHAR END",
+    )
+
+
+def delimited(db: Database, file: str, options: ReadOptions, is_header: IsHeader) -> Rows:
+    """Left to itself, DuckDB drops the rows around a title or a ragged row without a word.
+
+    So it is only asked for the separator, and every row is then read as it stands.
+    """
+
+    def split(delimiter: str, width: int, quote: str = '"') -> str:
+        # An empty cell is '', so NULL means that the row ended early.
+        return f"""read_csv({file}, delim={literal(delimiter)}, quote='{quote}', escape='{quote}',
+            header=false, columns={dict.fromkeys((f"r{n}" for n in range(width)), "VARCHAR")},
+            auto_detect=false, nullstr=chr(1), null_padding=true, strict_mode=false, parallel=false,
+            hive_partitioning=false)"""
+
+    def start(delimiter: str) -> tuple[list[str], int, str]:
+        top = db.execute(f"FROM {split(delimiter, MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
+        return *_find_header(list(map(_filled, top)), options, is_header), delimiter
+
+    starts = map(start, [options.delimiter] if options.delimiter else _sniffed(db, file))
+    header, above, delimiter = max(starts, key=lambda found: (is_header(found[0]), len(found[0])))
+    if not header:
+        raise InvalidInput("it is empty")
+    cells = [f"r{n}" for n in range(len(header) + _SPARE)]
+    row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
+    broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
+        THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
+    quote = "" if _is_unquoted(db, file, delimiter, len(header)) else '"'
+    source = f"(FROM {split(delimiter, len(cells), quote)} OFFSET {above})"
+    return Rows(list(map(unguard, header)), source, cells[:-_SPARE], broken, delimiter=delimiter)
+
+
+def _sniffed(db: Database, file: str) -> list[str]:
+    """The sniffer sees past ragged rows when it ignores errors, and past a title when it does not."""
+    sniffs = " UNION ".join(
+        f"SELECT if(len(Columns) > 1, Delimiter, ',') "
+        f"FROM sniff_csv({file}, all_varchar=true, strict_mode=false, ignore_errors={lax})"
+        for lax in (True, False)
+    )
+    return [delimiter for (delimiter,) in db.execute(f"{sniffs} ORDER BY 1").fetchall()]
+
+
+def _is_unquoted(db: Database, file: str, delimiter: str, width: int) -> bool:
+    """Files split by tabs or :: often quote nothing, and then a title may start with a quotation mark."""
+    if delimiter in (",", ";"):
+        return False
+    sniff = f"sniff_csv({file}, delim={literal(delimiter)}, all_varchar=true, sample_size=-1)"
+    try:
+        return db.execute(f"SELECT Quote, len(Columns) FROM {sniff}").fetchall() == [("(empty)", width)]
+    except InvalidInputException:  # ragged rows or mixed line ends, which the lenient reading takes
+        return False
+
+
+def _filled(cells: Sequence[str | None]) -> list[str]:
+    """A row up to its last cell that holds something."""
+    row = [(cell or "").strip(PADDING) for cell in cells]
+    return row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)]
+
+
+def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader) -> tuple[list[str], int]:
+    """The column names, and how many rows come before the data."""
+    for number, row in enumerate(top, 1):
+        if is_header(row):
+            return row, number
+    for given in options.headers:
+        if is_header(given):
+            return list(given), 0
+    if options.headers:
+        return list(options.headers[0]), 0
+    # The caller's error quotes the likeliest row.
+    widest = max(top, key=len, default=[])
+    return widest, top.index(widest) + 1 if widest else 0
+
+
+def check_quotes(db: Database, name: str, rows: Rows) -> None:
+    """An unclosed quote makes one cell of the rows after it, and they would go uncounted."""
+    text = f"concat({', '.join(f'c{n}' for n in range(len(rows.header)))})"
+    is_row = f"len(string_split(line, {literal(rows.delimiter)})) = {len(rows.header)}"
+    swallowing = db.execute(
+        f"""SELECT rowid + 1 FROM (
+            SELECT rowid, broken, string_split({text}, chr(10))[2:] AS lines,
+                   len(list_filter(lines, lambda line: {is_row})) AS swallowed
+            FROM {name} WHERE contains({text}, chr(10)))
+        WHERE swallowed >= if(broken IS NULL, 2, 1) AND 2 * swallowed >= len(lines) LIMIT 1"""
+    ).fetchall()
+    if swallowing:
+        raise InvalidInput(
+            f'row {swallowing[0][0]:,} opens a quote (") that swallows the next rows. Close it'
+        )
