@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rankq.shared.messages.results import Result
     from rankq.shared.release import Release
 
-_ROUNDS = 60  # fewer than a real training may take, to stay under a minute
+_ROUNDS = 50  # fewer than a real training may take, to stay under a minute
 
 
 def demo(
@@ -54,7 +54,7 @@ def demo(
         data.run_import(sandbox.store, [events], items, options=options)
     else:
         progress("Generating a shop whose users have planted tastes")
-        generated = shop.generate(users=800, items=600, events=12_000, end=start)
+        generated = shop.generate(users=600, items=480, events=8_000, end=start)
         with tempfile.TemporaryDirectory() as folder:
             event_file, item_file = generated.write(Path(folder))
             data.run_import(sandbox.store, [event_file], [item_file], console=err)
