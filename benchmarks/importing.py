@@ -38,13 +38,21 @@ def measure(events: int = 1_000_000) -> Iterator[Figure]:
         if scanned != report.stored:
             raise RuntimeError(f"{report.stored} events were stored, and {scanned} came back")
 
-        longest = max((entry["duration"] for entry in store.redis.slowlog_get(-1)), default=1_000) / 1_000
+        slowest = max(store.redis.slowlog_get(-1), key=lambda entry: entry["duration"])
+        command, longest = slowest["command"].split()[0].decode(), slowest["duration"] / 1_000
         store.redis.slowlog_reset()
         used = store.redis.info("memory")["used_memory"] - empty
         yield Figure(f"Import of {events:,} events", seconds, events * 9e-6, "s", "budget", "at most 1x")
         yield Figure("Import rate", events / seconds, _push_rate(store), "events/s", "one RPUSH an event")
         yield Figure("Redis memory, with items", used / scanned, 50, "bytes an event", "budget", "at most 1x")
-        yield Figure("Longest command in two imports and a scan", longest, 50, "ms", "budget", "at most 1x")
+        yield Figure(
+            f"Longest command ({command}) of two imports and a scan",
+            longest,
+            50,
+            "ms",
+            "budget",
+            "at most 1x",
+        )
 
 
 def _skewed_shop(events: int) -> shop.Shop:

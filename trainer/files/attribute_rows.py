@@ -16,6 +16,7 @@ from rankq.trainer.files.source import Source
 
 Parser = Callable[[Any], Any]
 
+_OWN_PARSERS: dict[str, Parser] = {"title": str, "tags": tags_of, "created_at": float, "available": bool}
 _YES = "'true', 't', 'yes', 'y', '1', '1.0', 'in stock', 'available'"
 _NO = "'false', 'f', 'no', 'n', '0', '0.0', 'out of stock', 'unavailable'"
 
@@ -25,7 +26,7 @@ def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
     (id_field,) = kind.required
     selected = {id_field: source.id(id_field)}
     parsers: dict[str, tuple[str, Parser]] = {}
-    for field, parser in {"title": str, "tags": tags_of, "created_at": float, "available": bool}.items():
+    for field, parser in _OWN_PARSERS.items():
         if field in source.mapping:
             selected[field], parsers[field] = _own_field(source, field), (field, parser)
 
