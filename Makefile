@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint bench redis pins
+
+demo: $(VENV)/installed
+	$(BIN)/rankq demo $(if $(EVENTS),"$(EVENTS)") $(if $(ITEMS),--items "$(ITEMS)")
+
+test: $(VENV)/installed-dev redis
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-dev redis
+	$(BIN)/python -m benchmarks $(ARGS)
+
+redis:
+	@command -v redis-server >/dev/null || .ci/install-redis
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev,dask]'
+	touch $@
