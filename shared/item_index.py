@@ -1,49 +1,76 @@
 """Ties the live catalogue to a release's item indexes. An item newer than the release takes the next one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rankq.shared import itemset
-from rankq.shared.arrays import Ints
+from rankq.shared.arrays import Array, Ints
 from rankq.shared.catalogue import Catalogue
+
+_NO_FIELDS: dict[str, Any] = {}
+_SPARE = 32  # item sets have room for this fraction more, so that a new item seldom makes them grow
 
 
 class ItemIndex:
     def __init__(self, released_ids: list[str], catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.released = len(released_ids)
-        self.ids = list(released_ids)
-        self.of_id = {item_id: index for index, item_id in enumerate(self.ids)}
-        self.of_number = np.empty(0, np.int32)
-        self._is_available = np.ones(self.released, bool)
-        self.update(list(catalogue.fields))
+        self.ids: list[str] = []
+        self.of_id: dict[str, int] = {}
+        self.fields: list[dict[str, Any]] = []
+        self.numbers = np.empty(0, np.uint32)  # the catalogue's, by index
+        self.capacity = 0  # of every item set
+        self.available = np.empty(0, np.uint8)
+        self._of_number = np.array([-1], np.int32)  # the last serves any number that is not admitted yet
+        self._append(released_ids)
+        self.admit()
 
-    def update(self, changed_ids: Iterable[str]) -> bool:
-        """Catch up with the catalogue. Returns whether any item newer than the release came or changed."""
-        known = len(self.ids)
-        added = self.catalogue.ids[len(self.of_number) :]
-        for item_id in added:
-            if item_id not in self.of_id:
-                self.of_id[item_id] = len(self.ids)
-                self.ids.append(item_id)
-        self.of_number = np.append(self.of_number, self.indexes(added))
-        self._is_available = np.append(self._is_available, np.ones(len(self.ids) - known, bool))
-        news = len(self.ids) > known
-        for item_id in changed_ids:
-            index = self.of_id[item_id]
-            self._is_available[index] = self.fields(index).get("available") is not False
-            news |= index >= self.released
-        self.available = itemset.pack(self._is_available)
-        return news
+    @property
+    def waiting(self) -> int:
+        """How many of the catalogue's items have no index yet."""
+        return len(self.catalogue.ids) - (len(self._of_number) - 1)
+
+    def admit(self) -> range:
+        """Give the waiting items their indexes, and return those."""
+        known, first = len(self.ids), len(self._of_number) - 1
+        added = self.catalogue.ids[first:]
+        self._append([item_id for item_id in added if item_id not in self.of_id])
+        indexes = self.indexes(added)
+        self.numbers[indexes] = np.arange(first, first + len(added))
+        self._of_number = np.concatenate([self._of_number[:-1], indexes, self._of_number[-1:]])
+        return range(known, len(self.ids))
+
+    def update(self, changed_ids: Iterable[str]) -> list[int]:
+        """Read these items' fields again. Returns the indexes of those that have one."""
+        indexes = [self.of_id[item_id] for item_id in changed_ids if item_id in self.of_id]
+        for index in indexes:
+            self.fields[index] = self.catalogue.fields[self.ids[index]]
+        self._note_availability(indexes)
+        return indexes
 
     def indexes(self, item_ids: Iterable[str]) -> Ints:
         """-1 for an unknown id."""
         return np.array([self.of_id.get(item_id, -1) for item_id in item_ids], np.int32)
 
-    def fields(self, index: int) -> dict[str, Any]:
-        return self.catalogue.fields.get(self.ids[index], {})
+    def of_numbers(self, numbers: Array) -> Ints:
+        return self._of_number.take(numbers, mode="clip")
 
-    def new_item_fields(self) -> list[dict[str, Any]]:
-        return [self.fields(index) for index in range(self.released, len(self.ids))]
+    def _append(self, item_ids: list[str]) -> None:
+        indexes = range(len(self.ids), len(self.ids) + len(item_ids))
+        self.ids += item_ids
+        self.of_id.update(zip(item_ids, indexes, strict=True))
+        self.fields += [self.catalogue.fields.get(item_id, _NO_FIELDS) for item_id in item_ids]
+        if len(self.ids) > self.capacity:
+            more = (len(self.ids) + len(self.ids) // _SPARE + 63) // 64 * 64 - self.capacity
+            self.numbers = np.pad(self.numbers, (0, more))
+            self.available = np.pad(self.available, (0, more // 8))
+            self.capacity += more
+        self._note_availability(indexes)
+
+    def _note_availability(self, indexes: Sequence[int]) -> None:
+        items = np.array(indexes, np.int32)
+        gone = np.array([self.fields[index].get("available") is False for index in indexes], bool)
+        itemset.put(self.available, items[gone], False)
+        itemset.put(self.available, items[~gone], True)

@@ -13,9 +13,24 @@ def pack(mask: Array) -> Bytes:
     return bits
 
 
+def of(items: Ints, capacity: int) -> Bytes:
+    bits = np.zeros(capacity // 8, np.uint8)
+    put(bits, items, True)
+    return bits
+
+
 @kernel
 def contains(bits: Bytes, item: int) -> bool:
     return bool((bits[item >> 3] >> (item & 7)) & 1)
+
+
+@kernel
+def put(bits: Bytes, items: Ints, present: bool) -> None:
+    """Add the items, or take them out. An unknown item is negative."""
+    for item in items:
+        if item >= 0:
+            bit = 1 << (item & 7)
+            bits[item >> 3] = bits[item >> 3] | bit if present else bits[item >> 3] & (255 - bit)
 
 
 @kernel
@@ -26,3 +41,19 @@ def remove(sets: Bytes, items: Ints, starts: Offsets, ends: Offsets) -> None:
             item = items[place]
             if item >= 0:
                 sets[q, item >> 3] &= 255 - (1 << (item & 7))
+
+
+@kernel
+def first_shared(one: Bytes, other: Bytes, count: int) -> Ints:
+    """The lowest indexes, and so the hottest items, that are in both."""
+    ours, theirs = one.view(np.uint64), other.view(np.uint64)
+    found, size = np.empty(count, np.int32), 0
+    for word in range(min(len(ours), len(theirs))):
+        left, item = ours[word] & theirs[word], word * 64
+        while left:
+            if size == count:
+                return found
+            found[size] = item
+            size += np.int64(left & np.uint64(1))
+            left, item = left >> np.uint64(1), item + 1
+    return found[:size]

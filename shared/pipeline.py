@@ -3,29 +3,33 @@
 import numpy as np
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Array, Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, kernel
+from rankq.shared.itemset import contains, first_shared
 from rankq.shared.queries import Candidates, Queries
-from rankq.shared.recall.hot import Hot
 from rankq.shared.snapshot import Snapshot
+
+_NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
 def candidates_with_features(
-    snapshot: Snapshot, queries: Queries, wanted: Offsets
+    snapshot: Snapshot, queries: Queries, wanted: Offsets, added: Candidates | None = None
 ) -> tuple[Candidates, Floats]:
-    """Query q gets at least wanted[q] candidates, or all that are eligible. Features are [features, rows]."""
-    candidates = recall(snapshot, queries, wanted)
+    """Query q gets at least wanted[q] candidates, or all that are eligible. Features are [features, rows].
+
+    It also gets those of `added` that are eligible, whether or not a channel recalls them.
+    """
+    candidates = recall(snapshot, queries, wanted, added)
     return candidates, describe(snapshot, queries, candidates)
 
 
-def recall(snapshot: Snapshot, queries: Queries, wanted: Offsets) -> Candidates:
+def recall(
+    snapshot: Snapshot, queries: Queries, wanted: Offsets, added: Candidates | None = None
+) -> Candidates:
     lists = [channel.recall(queries) for channel in snapshot.channels]
-    bits = (1 << np.arange(len(lists), dtype=np.int32)).repeat([found.shape[1] for found in lists])
-    hot = 1 << [channel.name for channel in snapshot.channels].index(Hot.name)
-    room = int(np.maximum(wanted, len(bits)).sum())
-    offsets, items, channels = np.zeros(len(queries) + 1, np.int64), *np.empty((2, room), np.int32)
-    words, slots = queries.eligible.view(np.uint64), scratch.slots(queries.capacity)
-    _merge(np.hstack(lists), bits, words, wanted, hot, slots, offsets, items, channels)
-    return Candidates(offsets, items[: offsets[-1]], channels[: offsets[-1]])
+    widths = np.array([found.shape[1] for found in lists])
+    recalled, slots = np.concatenate(lists, axis=1), scratch.slots(queries.capacity)
+    found = _merge(recalled, widths, queries.eligible, wanted, snapshot.hot_bit, *(added or _NONE), slots)
+    return Candidates(*found)
 
 
 def describe(snapshot: Snapshot, queries: Queries, candidates: Candidates) -> Floats:
@@ -40,36 +44,49 @@ def describe(snapshot: Snapshot, queries: Queries, candidates: Candidates) -> Fl
 @kernel
 def _merge(
     recalled: Ints,
-    bits: Ints,
-    eligible: Array,
+    widths: Offsets,
+    eligible: Bytes,
     wanted: Offsets,
     hot_bit: int,
+    added_offsets: Offsets,
+    added: Ints,
+    added_bits: Ints,
     slot: Ints,
-    offsets: Offsets,
-    items: Ints,
-    channels: Ints,
-) -> None:
+) -> tuple[Offsets, Ints, Ints]:
     """Join the channels' lists, then top up with eligible items in index order, which is hottest first."""
-    size = 0
+    room = len(added)
+    for q in range(len(wanted)):
+        room += max(wanted[q], recalled.shape[1])
+    offsets, items, channels = (
+        np.empty(len(wanted) + 1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+    )
+    offsets[0] = size = 0
     for q in range(len(recalled)):
-        for column in range(len(bits)):
-            item = recalled[q, column]
-            if item >= 0:
-                if slot[item] == 0:
-                    items[size], channels[size] = item, 0
+        first = 0
+        for channel in range(len(widths)):
+            for item in recalled[q, first : first + widths[channel]]:
+                if item >= 0:
+                    if slot[item] == 0:
+                        items[size], channels[size] = item, 0
+                        size += 1
+                        slot[item] = size
+                    channels[slot[item] - 1] |= 1 << channel
+            first += widths[channel]
+        allowed = eligible[q]
+        if size < offsets[q] + wanted[q]:
+            for item in first_shared(allowed, allowed, wanted[q]):
+                if slot[item] == 0 and size < offsets[q] + wanted[q]:
+                    items[size], channels[size], slot[item] = item, hot_bit, 1
                     size += 1
-                    slot[item] = size
-                channels[slot[item] - 1] |= bits[column]
-        enough = offsets[q] + wanted[q]
-        for word in range(eligible.shape[1]):
-            if size >= enough:
-                break
-            left, item = eligible[q, word], word * 64
-            while left and size < enough:
-                if left & np.uint64(1) and slot[item] == 0:
-                    items[size], channels[size] = item, hot_bit
+        if len(added):
+            for place in range(added_offsets[q], added_offsets[q + 1]):
+                item = added[place]
+                if slot[item] == 0 and contains(allowed, item):
+                    items[size], channels[size], slot[item] = item, added_bits[place], 1
                     size += 1
-                left, item = left >> np.uint64(1), item + 1
         offsets[q + 1] = size
         for place in range(offsets[q], size):
             slot[items[place]] = 0
+    return offsets, items[:size], channels[:size]

@@ -1,18 +1,32 @@
 """From features to scores between 0 and 1: by trees, or by a blend of the channels' own orders."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from functools import reduce
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Array, Floats, Ints, Offsets, kernel
 from rankq.shared.forest import Forest
-from rankq.shared.queries import Candidates
+from rankq.shared.queries import Candidates, Queries
 from rankq.shared.recall.kit.ranked import no_places, offer
 from rankq.shared.release import Release
 from rankq.shared.snapshot import Snapshot
 
 _TIE_BREAK = 1e-4  # hot's say in a blend that gives it none
+
+
+class Scored(NamedTuple):
+    queries: Queries
+    candidates: Candidates
+    columns: Floats
+    scores: Floats
+
+    def of_query(self, q: int) -> tuple[Ints, Floats, Ints]:
+        """Its candidates' items, scores and channels."""
+        offsets, items, channels = self.candidates
+        own = slice(offsets.item(q), offsets.item(q + 1))
+        return items[own], self.scores[own], channels[own]
 
 
 class Ranker(Protocol):
@@ -57,7 +71,8 @@ class Blend:
         self.weights /= self.weights.sum()
 
     def score(self, columns: Floats, offsets: Offsets) -> Floats:
-        scores: Floats = self.parts(columns, offsets).sum(axis=0)
+        # NumPy's own sum would add in another order for a lone row than for a batch.
+        scores: Floats = reduce(np.add, self.parts(columns, offsets))
         return scores
 
     def parts(self, columns: Floats, offsets: Offsets) -> Floats:
@@ -72,6 +87,11 @@ def ranker_of(release: Release, snapshot: Snapshot) -> Ranker:
     if "blend" in release.settings:
         return Blend(snapshot, release.settings["blend"])
     return Trees(snapshot, Forest.from_arrays(release.arrays), release.settings["features"])
+
+
+def shown(scores: Array) -> Array:
+    """To six decimals, as results give them."""
+    return np.rint(np.multiply(scores, 1e6, dtype=np.float64)) / 1e6
 
 
 def best_rows(scores: Floats, candidates: Candidates, count: int) -> Ints:

@@ -1,118 +1,153 @@
 """Answers requests from one release of an event-trained model."""
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rankq.shared import itemset
-from rankq.shared.arrays import Bytes, Ints
+from rankq.shared.batch import Batch, Request, Task
 from rankq.shared.catalogue import Catalogue
-from rankq.shared.errors import InvalidInput, RankqError
+from rankq.shared.errors import RankqError
 from rankq.shared.grading import Grading
-from rankq.shared.history import SEEN, TYPE_BITS, History
-from rankq.shared.item_index import ItemIndex
+from rankq.shared.history import History
+from rankq.shared.live_items import LiveItems
 from rankq.shared.messages.records import RecentEvent
-from rankq.shared.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.messages.requests import ExplainRequest, ScoreRequest
 from rankq.shared.messages.results import Answer, ItemJson
 from rankq.shared.pipeline import candidates_with_features
-from rankq.shared.queries import summarise
-from rankq.shared.ranker import Blend, best_rows, ranker_of
+from rankq.shared.ranker import Blend, Scored, best_rows, ranker_of, shown
 from rankq.shared.release import Release
-from rankq.shared.snapshot import Snapshot
-from rankq.shared.timelines import Asked, Timelines, assemble
+from rankq.shared.rules import cursor
+from rankq.shared.rules.page import RULE_BITS, Page
 
-Request = ScoreRequest | SimilarRequest
+if TYPE_CHECKING:
+    from rankq.shared.messages.explanations import Explanation
 
 
 class Recommender:
-    def __init__(self, release: Release, catalogue: Catalogue) -> None:
-        settings = release.settings
-        self.release = release
-        self.grading = Grading(**settings["grading"])
-        self.index = ItemIndex(settings["items"], catalogue)
-        self._released = Snapshot.load(settings["signals"], release.arrays, self.index.released)
-        self.snapshot = self._released.with_new_items(self.index.new_item_fields())
-        self.ranker = ranker_of(release, self.snapshot)
-        self.likeness = Blend(self.snapshot, {c.name: c.similar_weight for c in self.snapshot.channels})
-        self._channel_names = lru_cache(maxsize=None)(self.snapshot.channel_names)
+    """Threads may share one."""
 
-    def update(self, changed_ids: Iterable[str]) -> None:
-        if self.index.update(changed_ids):
-            self.snapshot = self._released.with_new_items(self.index.new_item_fields())
+    def __init__(self, release: Release, catalogue: Catalogue) -> None:
+        self.release = release
+        self.live = LiveItems(release, catalogue)
+        self.index, snapshot = self.live.index, self.live.snapshot
+        self.ranker = ranker_of(release, snapshot)
+        self._likeness = Blend(snapshot, {c.name: c.similar_weight for c in snapshot.channels})
+        self._grades_of = lru_cache(maxsize=16)(Grading(**release.settings["grading"]).by_type)
+        self._names = lru_cache(maxsize=None)(self._channel_names)
+        self._changing = threading.Lock()
+
+    def update(self, changed_ids: Collection[str]) -> None:
+        with self._changing:
+            self.live.update(changed_ids)
 
     def warm(self) -> None:
-        """Load every kernel, so that the first job does not wait for it."""
-        request = ScoreRequest(events=[RecentEvent(item_id=self.index.ids[0])])
-        self.answer([request], [History()], 0.0)
+        """Load every kernel, and resolve the default rules, so that the first job does not wait."""
+        item_id = self.index.ids[0]
+        ruled = {"boosts": {item_id: 2}, "filters": {"available": True}, "use_defaults": False}
+        requests = [ScoreRequest(events=[RecentEvent(item_id=item_id)]), ScoreRequest.checked(ruled)]
+        self.answer(requests, [History()] * len(requests), 0.0)
 
     def answer(
         self, requests: Sequence[Request], histories: Sequence[History], now: float
     ) -> list[Answer | RankqError]:
-        batch = [_asked(request, history) for request, history in zip(requests, histories, strict=True)]
-        lines = assemble(batch, now, self.index, self.grading)
-        eligible = self._eligible(requests, batch, lines)
-        attributes = [asked.history.attributes for asked in batch]
-        queries = summarise(lines.events, lines.starts, lines.ends, lines.at, attributes, eligible)
-        wanted = np.array([max(r.n, len(getattr(r, "candidates", None) or ())) for r in requests], np.int64)
-        candidates, columns = candidates_with_features(self.snapshot, queries, wanted)
-        scores = self.ranker.score(columns, candidates.offsets)
-        similar = [isinstance(request, SimilarRequest) for request in requests]
-        if any(similar):
-            alike = self.likeness.score(columns, candidates.offsets)
-            scores = np.where(np.repeat(similar, np.diff(candidates.offsets)), alike, scores)
-        best = best_rows(scores, candidates, max(request.n for request in requests))
-        ids, names = self.index.ids, self._channel_names
-        answers: list[Answer | RankqError] = []
-        for request, rows in zip(requests, best, strict=True):
-            rows = rows[: request.n]
-            rows = rows[rows >= 0]
-            found = candidates.item[rows].tolist(), scores[rows].tolist(), candidates.channels[rows].tolist()
-            items: list[ItemJson] = [
-                {"item_id": ids[item], "score": round(score, 6), "channels": names(bits)}
-                for item, score, bits in zip(*found, strict=True)
-            ]
-            answers.append(self._finished(request, items))
+        tasks, failures = [], {}
+        with self._changing:
+            self.live.catch_up(_named_items(requests))
+            for place, (request, history) in enumerate(zip(requests, histories, strict=True)):
+                try:
+                    tasks.append(Task.of(request, history, self.live))
+                except RankqError as error:
+                    failures[place] = error
+            batch = self._batch(tasks, now) if tasks else None
+        answers: list[Answer | RankqError] = list(self._answers(batch)) if batch else []
+        for place, failure in failures.items():
+            answers.insert(place, failure)
         return answers
 
-    def _finished(self, request: Request, items: list[ItemJson]) -> Answer | RankqError:
-        if isinstance(request, SimilarRequest):
-            if request.item_id not in self.index.of_id:
-                return InvalidInput(f"Unknown item {request.item_id!r}. Import it, or add it with put_items")
-        elif request.candidates:
-            left_out = {*(request.exclude or ())}
-            unknown = (i for i in dict.fromkeys(request.candidates) if i not in self.index.of_id)
-            items += [{"item_id": i, "score": 0.0, "channels": ()} for i in unknown if i not in left_out]
-        return Answer(items[: request.n])
+    def explain(self, request: ExplainRequest, history: History, now: float) -> "Explanation":
+        from rankq.shared.explaining import Explainer
 
-    def _eligible(self, requests: Sequence[Request], batch: Sequence[Asked], lines: Timelines) -> Bytes:
-        eligible = self.index.available[None].repeat(len(requests), axis=0)
-        seen_ends = lines.starts.copy()
-        for q, (request, asked) in enumerate(zip(requests, batch, strict=True)):
-            given = request.candidates if isinstance(request, ScoreRequest) else None
-            if given is not None:
-                mask = np.zeros(len(self.index.ids) + 1, bool)
-                mask[self.index.indexes(given)] = True
-                eligible[q] &= itemset.pack(mask[:-1])
-            if request.exclude:
-                _remove(eligible, q, self.index.indexes(request.exclude))
-            hidden = request.exclude_seen
-            if hidden is None:
-                hidden = self.release.settings["exclude_seen"] and given is None
-            if hidden is True or isinstance(request, SimilarRequest):
-                seen_ends[q] = lines.ends[q]
-            if hidden is True and asked.history.older_seen:
-                older = np.frombuffer(asked.history.older_seen, SEEN)
-                _remove(eligible, q, self.index.of_number.take(older >> TYPE_BITS))
-        itemset.remove(eligible, lines.events.item, lines.starts, seen_ends)
-        return eligible
+        with self._changing:
+            self.live.catch_up(_named_items([request]))
+            task = Task.of(request, history, self.live)
+            page = task.page or Page(request, task.plan, self.index)
+            batch = self._batch([task._replace(page=page)], now)
+        rounds = self._fill(page, batch, self._score(batch), 0)
+        return Explainer(self.release, self.ranker, batch, page, rounds, self._names).explain(request)
+
+    def _batch(self, tasks: Sequence[Task], now: float) -> Batch:
+        return Batch.of(tasks, now, self.live, self._grades_of, self.release.settings["exclude_seen"])
+
+    def _score(self, batch: Batch) -> Scored:
+        queries, similar = batch.queries(), [task.similar for task in batch.tasks]
+        # One more than is asked for shows whether another page follows.
+        wanted = np.array([task.page.wanted if task.page else task.request.n + 1 for task in batch.tasks])
+        candidates, columns = candidates_with_features(batch.snapshot, queries, wanted, batch.added())
+        scores = (self._likeness if similar[0] else self.ranker).score(columns, candidates.offsets)
+        if any(similar) and not all(similar):
+            others = (self.ranker if similar[0] else self._likeness).score(columns, candidates.offsets)
+            scores = np.where(np.repeat(similar, np.diff(candidates.offsets)) == similar[0], scores, others)
+        return Scored(queries, candidates, columns, scores)
+
+    def _answers(self, batch: Batch) -> Iterator[Answer]:
+        scored = self._score(batch)
+        best = self._best(batch, scored)
+        for q, task in enumerate(batch.tasks):
+            if (page := task.page) is None:
+                yield next(best)
+                continue
+            self._fill(page, batch, scored, q)
+            picks, names = page.finish(), self._names
+            items: list[ItemJson] = [
+                {"item_id": page.item_id(item), "score": score, "channels": names(bits)}
+                for item, score, bits, _, _ in picks
+            ]
+            yield Answer(items, page.next_cursor(picks))
+
+    def _best(self, batch: Batch, scored: Scored) -> Iterator[Answer]:
+        """The answers of the tasks that have no page to lay out, looked up for all at once."""
+        candidates, ids, names = scored.candidates, self.index.ids, self._names
+        counts = [0 if task.page else task.request.n for task in batch.tasks]
+        rows = best_rows(scored.scores, candidates, max(counts))
+        if len(candidates.item):
+            found = candidates.item.take(rows)
+            codes, indexes = self.index.numbers.take(found), found.tolist()
+            scores, bits = shown(scored.scores.take(rows)).tolist(), candidates.channels.take(rows).tolist()
+        offsets = candidates.offsets.tolist()
+        for q, count in enumerate(counts):
+            size = offsets[q + 1] - offsets[q]
+            if count and not size:
+                yield Answer([])
+            elif count:
+                own = zip(indexes[q][: min(count, size)], scores[q], bits[q], strict=False)
+                items: list[ItemJson] = [
+                    {"item_id": ids[i], "score": s, "channels": names(b)} for i, s, b in own
+                ]
+                model = batch.tasks[q].request.model
+                yield Answer(
+                    items, cursor.encode(codes[q, :count].tobytes(), model) if size > count else None
+                )
+
+    def _fill(self, page: Page, batch: Batch, scored: Scored, q: int) -> list[Scored]:
+        """Returns the rounds of scoring that it took. Only caps can call for more than one."""
+        rounds, eligible = [scored], batch.eligible[q]
+        page.take(*scored.of_query(q))
+        while (left := page.still_open(eligible)) is not None:
+            eligible = left
+            rounds.append(self._score(batch.only(q, eligible)))
+            page.take(*rounds[-1].of_query(0))
+        return rounds
+
+    def _channel_names(self, bits: int) -> tuple[str, ...]:
+        by_rule = (name for name, bit in RULE_BITS.items() if bits & bit)
+        return *self.live.snapshot.channel_names(bits), *by_rule
 
 
-def _asked(request: Request, history: History) -> Asked:
-    if isinstance(request, SimilarRequest):
-        return Asked(History(), [RecentEvent(item_id=request.item_id)])
-    return Asked(history, request.events, request.at)
-
-
-def _remove(eligible: Bytes, q: int, items: Ints) -> None:
-    itemset.remove(eligible[q : q + 1], items, np.array([0]), np.array([len(items)]))
+def _named_items(requests: Sequence[Request]) -> Iterator[str]:
+    for request in requests:
+        yield from getattr(request, "candidates", None) or ()
+        yield from request.pins or ()
+        yield getattr(request, "item_id", None) or ""

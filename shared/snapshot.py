@@ -7,6 +7,7 @@ from rankq.shared.arrays import Array
 from rankq.shared.errors import CorruptRelease
 from rankq.shared.features import SIGNAL_TYPES
 from rankq.shared.recall import channel_types
+from rankq.shared.recall.hot import Hot
 from rankq.shared.recall.kit.channel import Channel, Signal
 from rankq.shared.recall.kit.past import Past
 
@@ -16,6 +17,7 @@ class Snapshot:
         self.signals = signals
         self.items = items
         self.channels = [signal for signal in signals if isinstance(signal, Channel)]
+        self.hot_bit = 1 << [channel.name for channel in self.channels].index(Hot.name)
         self.features = [f"{signal.name}: {feature}" for signal in signals for feature in signal.features]
 
     @classmethod

@@ -1,12 +1,12 @@
 """Each request's history as the pipeline reads it: stored events and inline ones, up to its time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Bytes, Offsets, Times, offsets_of
-from rankq.shared.grading import Grading, grade
+from rankq.shared.arrays import Array, Bytes, Floats, Offsets, Times, offsets_of
+from rankq.shared.grading import grade
 from rankq.shared.history import EVENT, NO_TIME, History
 from rankq.shared.item_index import ItemIndex
 from rankq.shared.messages.records import RecentEvent
@@ -15,6 +15,8 @@ from rankq.shared.queries import Events
 _FAR_FUTURE = 366 * 86400.0
 _INLINE_STEP = 0.001  # seconds between inline events that have no time
 _MOST_TYPES = 256
+
+GradesOf = Callable[[tuple[str, ...]], Floats]  # `Grading.by_type`, which is worth caching
 
 
 class Asked(NamedTuple):
@@ -39,9 +41,9 @@ def undated(times: Times, now: float) -> Times:
     return np.where(times > now + _FAR_FUTURE, NO_TIME, times)
 
 
-def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grading: Grading) -> Timelines:
+def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grades_of: GradesOf) -> Timelines:
     records = np.frombuffer(bytearray().join([asked.history.events for asked in batch]), EVENT)
-    records["item"] = index.of_number.take(records["item"])
+    records["item"] = index.of_numbers(records["item"])
     offsets = offsets_of([len(asked.history.events) // EVENT.itemsize for asked in batch])
     starts, ends, types = offsets[:-1].copy(), offsets[1:].copy(), list(index.catalogue.types)
     newest = records["time"][ends - 1].tolist() if len(records) else [NO_TIME] * len(batch)
@@ -53,7 +55,7 @@ def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grading: Grad
             ends[q] = size
     if len(parts) > 1:
         records = np.frombuffer(bytearray().join([part.tobytes() for part in parts]), EVENT)
-    grades = grade(records, grading.by_type(types))
+    grades = grade(records, grades_of(tuple(types)))
     events = Events(records["time"].copy(), records["item"].astype(np.int32), grades)
     at = np.array([now if asked.at is None else asked.at for asked in batch], np.float64)
     return Timelines(events, records["type"], types, starts, ends, at)

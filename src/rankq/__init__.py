@@ -16,14 +16,17 @@ if TYPE_CHECKING:
         RedisUnavailable,
         StorageError,
     )
+    from rankq.shared.messages.explanations import Explanation
     from rankq.shared.messages.records import Event, Item, User
     from rankq.shared.messages.requests import Candidate, RankRequest, ScoreRequest, SimilarRequest
     from rankq.shared.messages.results import Result, ScoredItem
+    from rankq.shared.messages.rules import Boost, Range, Rules
 
 __all__ = [
-    "Candidate", "Client", "CorruptRelease", "Event", "InvalidInput", "Item", "JobFailed", "NoRelease",
-    "NoWorker", "QueueFull", "RankRequest", "RankqError", "RedisUnavailable", "Result", "ScoreRequest",
-    "ScoredItem", "SimilarRequest", "StorageError", "User",
+    "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput", "Item",
+    "JobFailed", "NoRelease", "NoWorker", "QueueFull", "Range", "RankRequest", "RankqError",
+    "RedisUnavailable", "Result", "Rules", "ScoreRequest", "ScoredItem", "SimilarRequest", "StorageError",
+    "User",
 ]  # fmt: skip
 
 _HOMES = (
@@ -31,6 +34,8 @@ _HOMES = (
     "shared.messages.records",
     "shared.messages.requests",
     "shared.messages.results",
+    "shared.messages.rules",
+    "shared.messages.explanations",
     "client",
 )
 

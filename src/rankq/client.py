@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from redis import Redis
 from rq.job import Job
 
-from rankq.shared import stored_answers
+from rankq.shared import default_rules, stored_answers
 from rankq.shared.errors import InvalidInput, NoRelease, NoWorker, QueueFull, RankqError
 from rankq.shared.messages.calls import FUNCTIONS
 from rankq.shared.messages.fields import DEFAULT_MODEL, MOST_QUEUED, Message
@@ -23,6 +23,7 @@ from rankq.shared.messages.requests import (
     SimilarRequest,
 )
 from rankq.shared.messages.results import Result
+from rankq.shared.messages.rules import Rules
 from rankq.shared.store import catalogue, connection, releases
 from rankq.shared.store.jobs import layout, producing, roster
 from rankq.shared.store.keys import Store
@@ -154,6 +155,17 @@ class Client:
         checked = [User.checked(user) for user in _many(users)]
         with self._using(model) as store:
             put_users(store, checked)
+
+    def set_default_rules(
+        self, rules: Rules | Fields | None = None, *, model: str | None = None, **fields: Any
+    ) -> None:
+        """Replace the rules that the model applies to every request. With none given, remove them."""
+        with self._using(model) as store:
+            default_rules.put(store, dict(Rules.checked(rules or {})) | fields)
+
+    def default_rules(self, *, model: str | None = None) -> dict[str, Any]:
+        with self._using(model) as store:
+            return default_rules.get(store)
 
     def forget(self, user_id: str | int) -> None:
         """Erase the user from every model, for good."""

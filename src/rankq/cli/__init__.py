@@ -5,7 +5,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rankq.cli import data, demo, evaluate, experiment, metrics, recommend, releases, status, train, worker
+from rankq.cli import (
+    data,
+    demo,
+    evaluate,
+    experiment,
+    explain,
+    metrics,
+    recommend,
+    releases,
+    rules,
+    status,
+    train,
+    worker,
+)
 from rankq.cli.common import err, out, printable
 from rankq.shared.errors import RankqError
 
@@ -40,6 +53,8 @@ app.command("import")(data.import_)
 app.command("train")(train.train)
 app.command("worker")(worker.worker)
 app.command("recommend")(recommend.recommend)
+app.command("explain")(explain.explain)
+app.command("rules")(rules.rules)
 app.command("status")(status.status)
 app.command("evaluate")(evaluate.evaluate)
 app.command("releases")(releases.releases)

@@ -1,0 +1,74 @@
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from rankq.cli.common import Json, Model, open_store, out, printable
+from rankq.cli.rules import json_object
+
+if TYPE_CHECKING:
+    from rankq.shared.messages.explanations import ExplainedItem
+
+_FEATURES = 4
+
+
+def explain(
+    user: Annotated[str | None, typer.Argument(help="A user's id. Leave it out for a visitor.")] = None,
+    item: Annotated[str | None, typer.Option(metavar="ID", help="Say what became of this item.")] = None,
+    n: Annotated[int | None, typer.Option("-n", help="How many items.  [default: 10]")] = None,
+    request: Annotated[
+        str,
+        typer.Option("--request", "--rules", metavar="JSON", help="The request's rules and other fields."),
+    ] = "{}",
+    as_json: Json = False,
+    model: Model = "default",
+) -> None:
+    """Say why each item is recommended, or why one is not. It needs no worker, and logs nothing."""
+    from rankq.shared.messages.explanations import Explanation
+    from rankq.shared.messages.requests import ExplainRequest
+    from rankq.worker.scoring import Scorer
+
+    options = {
+        name: value for name, value in dict(user_id=user, item_id=item, n=n).items() if value is not None
+    }
+    asked = ExplainRequest.checked({"model": model} | json_object("--request", request) | options)
+    explanation = cast(Explanation, Scorer(open_store(asked.model)).score_one(asked).answer)
+    if as_json:
+        print(explanation.model_dump_json())
+    elif verdict := explanation.item:
+        _line(f"{verdict.item_id}: {verdict.status}. {verdict.reason}")
+        if verdict.details:
+            _print_item(verdict.details)
+    else:
+        who = "a visitor" if asked.user_id is None else asked.user_id
+        _line(f"{len(explanation.items)} items for {who}, from release {explanation.release}")
+        for explained in explanation.items:
+            _print_item(explained)
+
+
+def _print_item(item: "ExplainedItem") -> None:
+    out.print()
+    boosted = f", {item.model_score:.3g} before boosts" if item.score != item.model_score else ""
+    _line(f"{item.position}. {_named(item.item_id, item.title)}, score {item.score:.3g}{boosted}", "bold")
+    sections = {
+        "channels": [", ".join(item.channels)],
+        "history": [
+            f"{lead.share:5.0%}  {_named(lead.item_id, lead.title)}, by {', '.join(lead.channels)}"
+            for lead in item.history
+        ],
+        "features": [
+            f"{part.contribution:+.2f}  {part.feature} = {'missing' if part.value is None else f'{part.value:.3g}'}"
+            for part in item.contributions[:_FEATURES]
+        ],
+        "rules": item.rules,
+    }
+    for heading, lines in sections.items():
+        for number, line in enumerate(lines):
+            _line(f"   {'' if number else heading:<10}{line}")
+
+
+def _named(item_id: str, title: str | None) -> str:
+    return f"{title} ({item_id})" if title else item_id
+
+
+def _line(text: str, style: str | None = None) -> None:
+    out.print(printable(text), style=style, soft_wrap=True)
