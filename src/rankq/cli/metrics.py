@@ -104,7 +104,7 @@ def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> N
             err.print(f"rankq: {printable(error)}", soft_wrap=True)
         else:
             if waiting:
-                err.print(f"Counted {waiting:,} log entries of model {name}.", soft_wrap=True)
+                err.print(f"Log entries counted for model {name}: {waiting:,}", soft_wrap=True)
 
 
 def _period(since: str | None, until: str | None) -> tuple[float | None, float | None]:
