@@ -1,5 +1,3 @@
-"""The test of the wheel runs the demo on the generated shop."""
-
 from rankq.demo import shop
 
 

@@ -62,7 +62,7 @@ def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> A
             page["time"][found[later]],
         )
     best_last = np.lexsort((shown_at, request != log.NOBODY, asker))
-    return request.take(best_last[np.diff(asker[best_last], append=-1) != 0])
+    return np.asarray(request[best_last[np.diff(asker[best_last], append=-1) != 0]])
 
 
 def attach(outcomes: Array, page: Arrays, joined: Array) -> tuple[Array, Array]:

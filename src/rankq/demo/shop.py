@@ -78,6 +78,7 @@ class Shop:
         """Write the events and the items, as `.csv` or `.parquet`, and return the two paths."""
         paths = folder / f"events{suffix}", folder / f"items{suffix}"
         with duckdb.connect() as database:
+            database.execute("SET enable_progress_bar = false")
             columns = {"u": self.user, "i": self.item, "kind": self.type, "t": self.time}
             database.register("events", columns | {"price": self.price[self.item]})
             database.register("items", self.item_columns())

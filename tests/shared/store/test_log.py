@@ -13,7 +13,8 @@ def test_no_entry_holds_a_user_id_or_a_request_id():
     assert not any(b"ann-42" in entry for entry in entries)
 
 
-def test_a_list_of_ten_takes_under_220_bytes_of_redis(real_store):
+def test_a_list_of_ten_takes_under_220_bytes_of_redis(real_store, monkeypatch):
+    monkeypatch.setattr(log, "_legend", log._Legend(()))  # without the channel names of other tests
     channels = ("ease", "embedding", "hot", "next", "together")
     items = [f"i{number}" for number in range(10_000, 10_010)]
     entries = [served(str(number), f"u{number}", items, "r12-a1b2c3", channels) for number in range(2000)]
