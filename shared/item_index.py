@@ -28,14 +28,13 @@ class ItemIndex:
         self.admit()
 
     @property
-    def waiting(self) -> int:
-        """How many of the catalogue's items have no index yet."""
-        return len(self.catalogue.ids) - (len(self._of_number) - 1)
+    def waiting(self) -> list[str]:
+        """The catalogue's items that have no index yet."""
+        return self.catalogue.ids[len(self._of_number) - 1 :]
 
     def admit(self) -> range:
         """Give the waiting items their indexes, and return those."""
-        known, first = len(self.ids), len(self._of_number) - 1
-        added = self.catalogue.ids[first:]
+        known, first, added = len(self.ids), len(self._of_number) - 1, self.waiting
         self._append([item_id for item_id in added if item_id not in self.of_id])
         indexes = self.indexes(added)
         self.numbers[indexes] = np.arange(first, first + len(added))

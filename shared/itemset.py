@@ -34,6 +34,14 @@ def put(bits: Bytes, items: Ints, present: bool) -> None:
 
 
 @kernel
+def narrow(bits: Bytes, other: Bytes, keep: bool) -> None:
+    """Keep only the other set's items, or all but those."""
+    flip = np.uint8(0 if keep else 255)
+    for byte in range(min(len(bits), len(other))):
+        bits[byte] &= other[byte] ^ flip
+
+
+@kernel
 def remove(sets: Bytes, items: Ints, starts: Offsets, ends: Offsets) -> None:
     """Take items[starts[q]:ends[q]] out of sets[q]. An unknown item is -1."""
     for q in range(len(starts)):

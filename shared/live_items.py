@@ -34,14 +34,13 @@ class LiveItems:
 
     def catch_up(self, named_ids: Iterable[str]) -> None:
         """Take in new items if it is their turn, or if a request names one."""
-        index = self.index
-        if not (index.waiting or self._new_item_changed):
+        waiting = self.index.waiting
+        if not (waiting or self._new_item_changed):
             return
         start = time.monotonic()
-        named_waiting = (i for i in named_ids if i not in index.of_id and i in index.catalogue.fields)
-        if start < self._next_turn and not any(named_waiting):
+        if start < self._next_turn and set(waiting).isdisjoint(named_ids):
             return
-        self.planner.update(index.admit())
+        self.planner.update(self.index.admit())
         self.snapshot, self._new_item_changed = self._extended(), False
         earned_back = max(self._next_turn, start - _BURST) + (time.monotonic() - start) / _SHARE_OF_TIME
         self._next_turn = min(earned_back, start + _LONGEST_WAIT)

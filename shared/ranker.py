@@ -89,14 +89,31 @@ def ranker_of(release: Release, snapshot: Snapshot) -> Ranker:
     return Trees(snapshot, Forest.from_arrays(release.arrays), release.settings["features"])
 
 
+@kernel
 def shown(scores: Array) -> Array:
     """To six decimals, as results give them."""
-    return np.rint(np.multiply(scores, 1e6, dtype=np.float64)) / 1e6
+    rounded = np.empty(len(scores))
+    for row in range(len(scores)):
+        rounded[row] = np.rint(np.float64(scores[row]) * 1e6) / 1e6
+    return rounded
 
 
 def best_rows(scores: Floats, candidates: Candidates, count: int) -> Ints:
     """[queries, count] rows, padded with -1. Of equal scores, the one recalled first leads."""
     return _best_rows(scores, candidates.offsets, count)
+
+
+@kernel
+def best_of_each(scores: Floats, offsets: Offsets, counts: Offsets) -> Ints:
+    """The best counts[q] rows of each query, or all that it has, end to end."""
+    rows, size = np.empty(len(scores), np.int32), 0
+    for q in range(len(counts)):
+        if counts[q]:
+            for row in _best_rows(scores, offsets[q : q + 2], counts[q])[0]:
+                if row >= 0:
+                    rows[size] = row
+                    size += 1
+    return rows[:size]
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Answers requests from one release of an event-trained model."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from rankq.shared.messages.records import RecentEvent
 from rankq.shared.messages.requests import ExplainRequest, ScoreRequest
 from rankq.shared.messages.results import Answer, ItemJson
 from rankq.shared.pipeline import candidates_with_features
-from rankq.shared.ranker import Blend, Scored, best_rows, ranker_of, shown
+from rankq.shared.ranker import Blend, Scored, best_of_each, ranker_of, shown
 from rankq.shared.release import Release
 from rankq.shared.rules import cursor
 from rankq.shared.rules.page import RULE_BITS, Page
@@ -100,44 +100,40 @@ class Recommender:
                 yield next(best)
                 continue
             self._fill(page, batch, scored, q)
-            picks, names = page.finish(), self._names
-            items: list[ItemJson] = [
-                {"item_id": page.item_id(item), "score": score, "channels": names(bits)}
-                for item, score, bits, _, _ in picks
-            ]
-            yield Answer(items, page.next_cursor(picks))
+            rows, pool = np.array(page.finish(), np.intp), page.pool
+            items, scores = pool.items[rows], shown(pool.scores[rows]).tolist()
+            listed = self._listed(page.item_ids(items.tolist()), scores, pool.channels[rows].tolist())
+            yield Answer(listed, page.next_cursor(items))
 
     def _best(self, batch: Batch, scored: Scored) -> Iterator[Answer]:
         """The answers of the tasks that have no page to lay out, looked up for all at once."""
-        candidates, ids, names = scored.candidates, self.index.ids, self._names
+        candidates = scored.candidates
         counts = [0 if task.page else task.request.n for task in batch.tasks]
-        rows = best_rows(scored.scores, candidates, max(counts))
-        if len(candidates.item):
-            found = candidates.item.take(rows)
-            codes, indexes = self.index.numbers.take(found), found.tolist()
-            scores, bits = shown(scored.scores.take(rows)).tolist(), candidates.channels.take(rows).tolist()
-        offsets = candidates.offsets.tolist()
+        rows = best_of_each(scored.scores, candidates.offsets, np.array(counts))
+        items, scores = candidates.item.take(rows), shown(scored.scores.take(rows)).tolist()
+        item_ids = map(self.index.ids.__getitem__, items.tolist())
+        listed = self._listed(item_ids, scores, candidates.channels.take(rows).tolist())
+        codes, offsets, start = self.index.numbers.take(items), candidates.offsets.tolist(), 0
         for q, count in enumerate(counts):
             size = offsets[q + 1] - offsets[q]
-            if count and not size:
-                yield Answer([])
-            elif count:
-                own = zip(indexes[q][: min(count, size)], scores[q], bits[q], strict=False)
-                items: list[ItemJson] = [
-                    {"item_id": ids[i], "score": s, "channels": names(b)} for i, s, b in own
-                ]
+            own = slice(start, start + min(count, size))
+            start = own.stop
+            if count:
                 model = batch.tasks[q].request.model
                 yield Answer(
-                    items, cursor.encode(codes[q, :count].tobytes(), model) if size > count else None
+                    listed[own], cursor.encode(codes[own].tobytes(), model) if size > count else None
                 )
+
+    def _listed(self, item_ids: Iterable[str], scores: list[float], channels: list[int]) -> list[ItemJson]:
+        rows = zip(item_ids, scores, map(self._names, channels), strict=True)
+        return [{"item_id": item_id, "score": score, "channels": names} for item_id, score, names in rows]
 
     def _fill(self, page: Page, batch: Batch, scored: Scored, q: int) -> list[Scored]:
         """Returns the rounds of scoring that it took. Only caps can call for more than one."""
-        rounds, eligible = [scored], batch.eligible[q]
+        rounds = [scored]
         page.take(*scored.of_query(q))
-        while (left := page.still_open(eligible)) is not None:
-            eligible = left
-            rounds.append(self._score(batch.only(q, eligible)))
+        while (left := page.still_open(batch.eligible[q])) is not None:
+            rounds.append(self._score(batch.only(q, left)))
             page.take(*rounds[-1].of_query(0))
         return rounds
 

@@ -1,11 +1,12 @@
 """Each request's history as the pipeline reads it: stored events and inline ones, up to its time."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Bytes, Floats, Offsets, Times, offsets_of
+from rankq.shared.arrays import Array, Bytes, Floats, Offsets, Times
 from rankq.shared.grading import grade
 from rankq.shared.history import EVENT, NO_TIME, History
 from rankq.shared.item_index import ItemIndex
@@ -42,14 +43,14 @@ def undated(times: Times, now: float) -> Times:
 
 
 def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grades_of: GradesOf) -> Timelines:
-    records = np.frombuffer(bytearray().join([asked.history.events for asked in batch]), EVENT)
+    packed = [asked.history.events for asked in batch]
+    records = np.frombuffer(bytearray().join(packed), EVENT)
     records["item"] = index.of_numbers(records["item"])
-    offsets = offsets_of([len(asked.history.events) // EVENT.itemsize for asked in batch])
-    starts, ends, types = offsets[:-1].copy(), offsets[1:].copy(), list(index.catalogue.types)
-    newest = records["time"][ends - 1].tolist() if len(records) else [NO_TIME] * len(batch)
-    parts, size = [records], len(records)
+    offsets = list(accumulate([len(events) // EVENT.itemsize for events in packed], initial=0))
+    starts, ends, types = offsets[:-1], offsets[1:], list(index.catalogue.types)
+    parts, size, time_at = [records], len(records), records["time"].item
     for q, asked in enumerate(batch):
-        if asked.inline or asked.at is not None or newest[q] > now + _FAR_FUTURE:
+        if asked.inline or asked.at is not None or (packed[q] and time_at(ends[q] - 1) > now + _FAR_FUTURE):
             parts.append(_merged(records[starts[q] : ends[q]], asked, now, index, types))
             starts[q], size = size, size + len(parts[-1])
             ends[q] = size
@@ -58,7 +59,7 @@ def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grades_of: Gr
     grades = grade(records, grades_of(tuple(types)))
     events = Events(records["time"].copy(), records["item"].astype(np.int32), grades)
     at = np.array([now if asked.at is None else asked.at for asked in batch], np.float64)
-    return Timelines(events, records["type"], types, starts, ends, at)
+    return Timelines(events, records["type"], types, np.array(starts), np.array(ends), at)
 
 
 def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: list[str]) -> Array:
@@ -76,8 +77,8 @@ def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: li
             for place, event in enumerate(inline)
         ]
         # An event that was both recorded and sent inline counts once.
-        repeated = np.isin(_whole(added), _whole(stored[stored["time"] >= added["time"].min()]))
-        records = records[np.append(np.ones(len(stored), bool), ~repeated)]
+        if len(stored) and len(since := stored[stored["time"] >= added["time"].min()]):
+            records = records[np.append(np.ones(len(stored), bool), ~np.isin(_whole(added), _whole(since)))]
     records["time"] = undated(records["time"], max(at, now))
     if asked.at is not None:
         records = records[records["time"] <= at]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rankq import Client, Explanation, InvalidInput, ScoreRequest
+from rankq import Explanation, InvalidInput, Result, ScoreRequest
 from rankq.demo.shop import END
 from tests.serving import ids, in_thread
 
@@ -78,17 +78,27 @@ def test_explain_prints_the_answer_with_titles_as_plain_text(site, command):
     assert absent.startswith("i0: filtered. It has the tag 'tea'")
 
 
-def test_a_refresh_picks_up_a_trend_but_not_one_users_repeats(site, command):
-    *_, trending, pushed = site.answer({"n": 120}).items
-    client = Client()
-    client.record_many(
-        {"user_id": f"u{n}", "item_id": trending.item_id, "timestamp": END + n} for n in range(40)
-    )
-    client.record_many(
-        {"user_id": "bot", "item_id": pushed.item_id, "timestamp": END + n / 50, "type": "purchase"}
-        for n in range(2_000)
-    )
+def positions_after_a_refresh(command, item_id):
+    """For a visitor, and for users with a history."""
     assert command("train", "--refresh").returncode == 0
-    visitors = [item["item_id"] for item in json.loads(command("recommend", "new", "--json").stdout)["items"]]
-    assert trending.item_id in visitors
-    assert pushed.item_id not in visitors
+    results = [
+        command("recommend", user, "--json", "-n", 120).stdout for user in ("new", "u50", "u51", "u52")
+    ]
+    return [ids(Result.model_validate_json(result)).index(item_id) for result in results]
+
+
+def test_a_refresh_picks_up_an_item_that_starts_to_trend(site, command):
+    coldest = ids(site.answer({"n": 120}))[-1]
+    site.client.record_many({"user_id": f"u{n}", "item_id": coldest, "timestamp": END + n} for n in range(40))
+    assert positions_after_a_refresh(command, coldest)[0] < 10
+
+
+def test_one_user_repeating_an_event_lifts_an_item_no_more_than_doing_it_once(site, command):
+    coldest = ids(site.answer({"n": 120}))[-1]
+    site.client.record("bot", coldest, type="purchase", timestamp=END)
+    once = positions_after_a_refresh(command, coldest)
+    site.client.record_many(
+        {"user_id": "bot", "item_id": coldest, "type": "purchase", "timestamp": END + n} for n in range(2_000)
+    )
+    repeated = positions_after_a_refresh(command, coldest)
+    assert sum(repeated) >= sum(once) - 2 * len(once)

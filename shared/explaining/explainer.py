@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from rankq.shared.messages.requests import ExplainRequest
 from rankq.shared.messages.rules import Boost
 from rankq.shared.ranker import Ranker, Scored, shown
 from rankq.shared.release import Release
-from rankq.shared.rules.page import Page, Pick
+from rankq.shared.rules.page import Page
 from rankq.shared.rules.planning import Filter
 from rankq.shared.rules.unlisted import barring, picked_by
 
@@ -38,83 +37,65 @@ class Explainer:
     rounds: list[Scored]
     channel_names: Callable[[int], tuple[str, ...]]
 
+    def __post_init__(self) -> None:
+        self._items, self._scores = self.page.pool.items.tolist(), self.page.pool.scores.tolist()
+        self._on_page = self.page.finish()
+        placed = set(self._on_page)
+        others = (r for r, item in enumerate(self._items) if r not in placed and item not in self.page.served)
+        self._order = self._on_page + sorted(others, key=self._scores.__getitem__, reverse=True)
+
     def explain(self, request: ExplainRequest) -> Explanation:
-        items = self._described(dict(enumerate(self._order[: len(self._picks)], self.page.depth + 1)))
+        items = self._described(self._on_page, self.page.depth + 1)
         verdict = None if request.item_id is None else self._verdict(request, request.item_id, items)
         return Explanation(
             model=request.model, release=self.release.id, user_id=request.user_id, items=items, item=verdict
         )
 
-    @cached_property
-    def _picks(self) -> list[Pick]:
-        return self.page.finish()
-
-    @cached_property
-    def _order(self) -> list[Pick]:
-        """The page, and then by score every other candidate that no earlier page held."""
-        placed = self.page.served | {pick.item for pick in self._picks}
-        others = [
-            (-score, Pick(item, rounded, bits, number, row))
-            for number, (items, scores, channels) in enumerate(self.page.rounds)
-            for row, (item, score, rounded, bits) in enumerate(
-                zip(items.tolist(), scores.tolist(), shown(scores).tolist(), channels.tolist(), strict=True)
+    def _described(self, rows: list[int], first_position: int) -> list[ExplainedItem]:
+        page, pool, snapshot = self.page, self.page.pool, self.batch.snapshot
+        parts, first = {}, 0
+        for scored in self.rounds:
+            if own := [row - first for row in rows if 0 <= row - first < len(scored.scores)]:
+                found = contributions(self.release, self.ranker, snapshot, scored, own)
+                parts.update({first + row: part for row, part in zip(own, found, strict=True)})
+            first += len(scored.scores)
+        history = {}
+        if listed := list(parts):
+            led = leads(
+                snapshot, page.index, self.rounds[0].queries, pool.items[listed], pool.channels[listed]
             )
-            if item not in placed
-        ]
-        return self._picks + [pick for _, pick in sorted(others, key=lambda other: other[0])]
-
-    def _described(self, picks: dict[int, Pick]) -> list[ExplainedItem]:
-        """`picks` are by position."""
-        page, snapshot = self.page, self.batch.snapshot
-        listed = {position: pick for position, pick in picks.items() if pick.item >= 0}
-        parts, history = {}, {}
-        for number, scored in enumerate(self.rounds):
-            if rows := {position: pick.row for position, pick in listed.items() if pick.round == number}:
-                found = contributions(self.release, self.ranker, snapshot, scored, list(rows.values()))
-                parts.update(zip(rows, found, strict=True))
-        if listed:
-            items, bits = np.array([(p.item, p.channels) for p in listed.values()], np.int32).T.copy()
-            led = leads(snapshot, page.index, self.rounds[0].queries, items, bits)
             history = dict(zip(listed, led, strict=True))
+        scores, item_ids = shown(pool.scores), page.item_ids(self._items)
+        model_scores = shown(np.concatenate([scored.scores for scored in self.rounds]))
         return [
             ExplainedItem(
-                item_id=page.item_id(pick.item),
-                title=page.index.fields[pick.item].get("title") if pick.item >= 0 else None,
+                item_id=item_ids[row],
+                title=page.index.fields[self._items[row]].get("title") if row in parts else None,
                 position=position,
-                score=pick.score,
-                model_score=float(shown(self.rounds[pick.round].scores[pick.row])) if pick.item >= 0 else 0,
-                channels=list(self.channel_names(pick.channels)),
-                history=history.get(position, []),
-                baseline=round(parts[position][0], 6) if position in parts else 0,
-                contributions=parts[position][1] if position in parts else [],
-                rules=list(self._moves(pick)),
+                score=scores[row],
+                model_score=model_scores[row] if row in parts else 0,
+                channels=list(self.channel_names(pool.channels.item(row))),
+                history=history.get(row, []),
+                baseline=round(parts[row][0], 6) if row in parts else 0,
+                contributions=parts[row][1] if row in parts else [],
+                rules=list(self._moves(row)),
             )
-            for position, pick in picks.items()
+            for position, row in enumerate(rows, first_position)
         ]
 
-    def _moves(self, pick: Pick) -> Iterator[str]:
-        page = self.page
+    def _moves(self, row: int) -> Iterator[str]:
+        page, item, held_back = self.page, self._items[row], self.page.caps.held_back
         for boost, picked in page.plan.boosts:
-            if (
-                contains(picked, pick.item)
-                if pick.item >= 0
-                else pick.item in picked_by(boost, page.unlisted)
-            ):
+            if contains(picked, item) if item >= 0 else item in picked_by(boost, page.unlisted):
                 yield f"boosts: multiplied by {boost.factor:g} {_picked_for(boost)}"
-        if pick.item in page.pins:
-            yield f"pins: pinned to position {page.pins[pick.item]}"
-        elif name := page.capped.get(pick.item):
+        if item in page.pins:
+            yield f"pins: pinned to position {page.pins[item]}"
+        elif name := held_back.get(item):
             yield f"caps: held back by the cap of {page.plan.caps[name].most} for each {name}"
-        elif page.capped and pick in self._picks:
-            passed = Counter(name for score, name in self._held_back if score > pick.score)
-            for name, count in passed.items():
+        elif held_back and row in self._on_page:
+            better = page.pool.items[page.pool.scores > self._scores[row]].tolist()
+            for name, count in Counter(held_back[other] for other in better if other in held_back).items():
                 yield f"caps: moved up past {count} that the cap on {name} held back"
-
-    @cached_property
-    def _held_back(self) -> list[tuple[float, str]]:
-        return [
-            (pick.score, self.page.capped[pick.item]) for pick in self._order if pick.item in self.page.capped
-        ]
 
     def _verdict(self, request: ExplainRequest, item_id: str, items: list[ExplainedItem]) -> Verdict:
         def verdict(status: Status, reason: str, rule: str | None = None) -> Verdict:
@@ -122,9 +103,9 @@ class Explainer:
 
         page, index = self.page, self.page.index
         item = page.find(item_id)
-        for place, pick in enumerate(self._order):
-            if pick.item == item:
-                return self._placed(pick, page.depth + 1 + place, items[place : place + 1])
+        for place, row in enumerate(self._order):
+            if self._items[row] == item:
+                return self._placed(row, page.depth + 1 + place, items[place : place + 1])
         if item is None and item_id not in (request.candidates or ()):
             return verdict("unknown", "The catalogue has no such item, and no event names it.")
         if item is not None and item >= 0 and not contains(index.available, item):
@@ -145,16 +126,13 @@ class Explainer:
         )
         return verdict("not recalled", reason)
 
-    def _placed(self, pick: Pick, position: int, on_page: list[ExplainedItem]) -> Verdict:
-        [details] = on_page or self._described({position: pick})
+    def _placed(self, row: int, position: int, on_page: list[ExplainedItem]) -> Verdict:
+        [details], item = on_page or self._described([row], position), self._items[row]
         status: Status = "recommended" if on_page else "ranked"
         rule, reason = None, f"It is {status} at position {position}."
-        if not on_page:
-            rule = (
-                "pins" if pick.item in self.page.pins else "caps" if pick.item in self.page.capped else None
-            )
-            if rule:
-                reason = f"It is ranked after this page, at position {position} ({details.rules[-1]})."
+        if not on_page and (item in self.page.pins or item in self.page.caps.held_back):
+            rule = "pins" if item in self.page.pins else "caps"
+            reason = f"It is ranked after this page, at position {position} ({details.rules[-1]})."
         return Verdict(
             item_id=details.item_id,
             status=status,

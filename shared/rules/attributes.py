@@ -1,6 +1,7 @@
 """The catalogue's attributes as columns. Each is built when a rule first names it, and then kept current."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import chain
 from math import inf, nextafter
 
@@ -13,6 +14,7 @@ from rankq.shared.rules import values
 from rankq.shared.rules.postings import Postings
 
 _MOST_CACHED = 128  # item sets of one attribute
+_FEW = 16  # values in a list that are looked up one by one, and cached
 _UNSTATED = {"available": True}
 
 
@@ -35,18 +37,17 @@ class Labels:
         self._postings = self._postings.replacing(changed, *_entries(changed, codes), self._index.capacity)
         self._cached = {}
 
-    def equal_to(self, value: Value) -> Bytes:
-        """Callers share the set, so they must not change it."""
-        if (found := self._cached.get(value)) is None:
-            if len(self._cached) == _MOST_CACHED:
-                self._cached = {}
-            found = self._cached[value] = self.with_codes([self._codes.get(values.label(value), -1)])
-        return found
-
     def one_of(self, wanted: Sequence[Value]) -> Bytes:
-        if len(wanted) == 1:
-            return self.equal_to(wanted[0])
-        return self.with_codes({self._codes.get(values.label(value), -1) for value in wanted})
+        """Callers may share the set, so they must not change it."""
+        if not 0 < len(wanted) <= _FEW:
+            return self.with_codes({self._codes.get(values.label(value), -1) for value in wanted})
+        if len(self._cached) > _MOST_CACHED:
+            self._cached = {}
+        cached = self._cached
+        for value in wanted:
+            if value not in cached:
+                cached[value] = self.with_codes([self._codes.get(values.label(value), -1)])
+        return reduce(np.bitwise_or, map(cached.__getitem__, wanted))
 
     def with_codes(self, codes: Iterable[int]) -> Bytes:
         keys = np.array(sorted(codes), np.float64)
@@ -55,13 +56,18 @@ class Labels:
     def _read(self, indexes: Iterable[int]) -> list[tuple[int, ...]]:
         fields, name, unstated = self._index.fields, self._name, _UNSTATED.get(self._name)
         found = [fields[item].get(name, unstated) for item in indexes]
-        # Values repeat, so each is labelled once. A list cannot be a key, but its text can.
-        keys = [(repr(value),) if type(value) in (list, dict) else value for value in found]
+        # Values repeat, so each is labelled once.
+        keys = [_hashable(value) if type(value) in (list, dict) else value for value in found]
         codes = {
-            key: tuple(self._codes.setdefault(label, len(self._codes)) for label in values.labels(value))
-            for key, value in dict(zip(keys, found, strict=True)).items()
+            key: tuple(self._codes.setdefault(label, len(self._codes)) for label in values.labels(key))
+            for key in set(keys)
         }
         return [codes[key] for key in keys]
+
+
+def _hashable(parts: list[object] | dict[str, object]) -> tuple[object, ...]:
+    """Objects, and lists inside a list, match nothing."""
+    return () if type(parts) is dict else tuple([part for part in parts if type(part) not in (list, dict)])
 
 
 def _entries(items: Ints, codes: list[tuple[int, ...]]) -> tuple[Array, Ints]:
@@ -120,7 +126,7 @@ class Attributes:
 
     def matching(self, name: str, condition: Value | Sequence[Value] | Range) -> Bytes:
         if isinstance(condition, str | int | float):
-            return self.labels(name).equal_to(condition)
+            return self.labels(name).one_of([condition])
         if not isinstance(condition, Range):
             return self.labels(name).one_of(condition)
         if name not in self._numbers:

@@ -11,24 +11,24 @@ from rankq.shared.item_index import ItemIndex
 from rankq.shared.itemset import contains
 from rankq.shared.messages.requests import ScoreRequest, SimilarRequest
 from rankq.shared.messages.rules import MOST_PAGED
-from rankq.shared.ranker import shown
 from rankq.shared.rules import cursor
+from rankq.shared.rules.caps import CapCounts
 from rankq.shared.rules.planning import Plan
 from rankq.shared.rules.unlisted import picked_by, unlisted_candidates
 
 # In place of a channel's bit, for a candidate that only a rule brought in.
 RULE_BITS = {"given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
-_BOOSTED = 32  # the fewest of a boost's items that are scored
+_BOOSTED = 20  # the fewest of a boost's items that are scored
 _LIFT = 0.001  # so that a boost also raises a score of 0
 _NO_CODES = np.empty(0, cursor.CODE)
 
 
-class Pick(NamedTuple):
-    item: int  # negative for an unlisted candidate
-    score: float  # as a result gives it
-    channels: int
-    round: int
-    row: int  # among the round's candidates
+class Pool(NamedTuple):
+    """The candidates of every round, end to end. A page is a list of its rows."""
+
+    items: Ints  # negative for an unlisted candidate
+    scores: Array  # boosted
+    channels: Ints
 
 
 class Page:
@@ -42,25 +42,26 @@ class Page:
         self._codes = cursor.decode(request.cursor, request.model) if request.cursor else _NO_CODES
         self.depth = len(self._codes)
         self.served = self._served() if self.depth else set()
-        pins = [(self.find(item_id), position) for item_id, position in plan.pins.items()]
-        self.pins = {
-            item: position for item, position in pins if item is not None and item not in self.served
-        }
+        self.pins: dict[int, int] = {}
+        for item_id, position in plan.pins.items():
+            if (item := self.find(item_id)) is not None and item not in self.served:
+                self.pins[item] = position
         # Earlier pages' items are scored again, so that all pages see the scores of one long list.
         self.wanted = 0 if self.given is not None else self.depth + request.n + len(self.pins) + 1
-        self.rounds: list[tuple[Ints, Array, Ints]] = []  # each one's items, boosted scores and channels
-        self.capped: dict[int, str] = {}  # the items that a cap passed over
-        self.pinned: dict[int, Pick] = {}  # by place on the page
-        self._ranked: list[Pick] = []
-        self._pinned_later: list[Pick] = []
-        self._counts: dict[str, dict[int, int]] = {name: {} for name in plan.caps}
-        self._unserved = 0
+        self.caps = CapCounts(plan.caps)
+        self.pool: Pool
+        self._rounds = self._unserved = 0
+        self._room = request.n
+        self._ranked: list[int] = []
+        self._pinned: dict[int, int] = {}  # rows by place on the page
+        self._pinned_later: list[int] = []
 
     def find(self, item_id: str) -> int | None:
         return self.index.of_id.get(item_id, self.unlisted.get(item_id))
 
-    def item_id(self, item: int) -> str:
-        return self.given[~item] if self.given and item < 0 else self.index.ids[item]
+    def item_ids(self, items: list[int]) -> list[str]:
+        ids, given = self.index.ids, self.given
+        return [given[~item] if given and item < 0 else ids[item] for item in items]
 
     def additions(self, eligible: Bytes) -> Iterator[tuple[Ints, int]]:
         """Items to score whether or not a channel recalls them, and the bit that says why."""
@@ -77,64 +78,57 @@ class Page:
             elif boost.factor < 1:  # the channels may recall nothing but what it lowers
                 yield itemset.first_shared(eligible, ~picked, self.wanted), RULE_BITS["boost"]
 
-    def take(self, items: Ints, model_scores: Floats, channels: Ints) -> None:
-        scores = model_scores.astype(np.float64)
-        if self.unlisted:
+    def take(self, items: Ints, scores: Floats, channels: Ints) -> None:
+        if extra := len(self.unlisted):
             items = np.append(items, np.array(list(self.unlisted.values()), np.int32))
-            scores = np.append(scores, np.zeros(len(self.unlisted)))
-            channels = np.append(channels, np.full(len(self.unlisted), RULE_BITS["given"], np.int32))
-        if self.plan.boosts:
-            self._boost(items, scores)
-        number, listed = len(self.rounds), items.tolist()
-        self.rounds.append((items, scores, channels))
-        score_at, channels_at = shown(scores).item, channels.item
-
-        def pick(row: int) -> Pick:
-            return Pick(listed[row], score_at(row), channels_at(row), number, row)
-
-        if number == 0:
-            self._unserved = len(listed) - (len(self.served.intersection(listed)) if self.served else 0)
-            if self.pins:
-                rows = dict(zip(listed, range(len(listed)), strict=True))
-                self._pin([pick(rows[item]) for item in self.pins if item in rows])
-        room = self._room()
-        for row in (-scores).argsort(kind="stable").tolist():
+            scores = np.append(scores, np.zeros(extra, np.float32))
+            channels = np.append(channels, np.full(extra, RULE_BITS["given"], np.int32))
+        new = Pool(items, self._boosted(items, scores), channels)
+        first = len(self.pool.items) if self._rounds else 0
+        self.pool = Pool(*map(np.append, self.pool, new)) if self._rounds else new
+        listed, served, pins = items.tolist(), self.served, self.pins
+        if not self._rounds:
+            self._unserved = len(listed) - (len(served.intersection(listed)) if served else 0)
+            self._pin(listed)
+        self._rounds += 1
+        admit, ranked, room = self.caps.admit, self._ranked, self._room
+        for row in (-new.scores).argsort(kind="stable").tolist():
             if not room:
                 break
             item = listed[row]
-            if item not in self.served and item not in self.pins and self._admit(item):
-                self._ranked.append(pick(row))
+            if item not in served and item not in pins and admit(item):
+                ranked.append(first + row)
                 room -= 1
+        self._room = room
 
     def still_open(self, eligible: Bytes) -> Bytes | None:
         """If caps have left the page short: the items not yet tried that they would allow."""
-        if not (self.capped and self._room()):
+        if not (self._room and self.caps.held_back):
             return None
         left = eligible.copy()
-        itemset.put(left, self.rounds[-1][0], False)
-        itemset.put(left, np.array(list(self.served), np.int32), False)
-        for name, (labels, most) in self.plan.caps.items():
-            left &= ~labels.with_codes(code for code, count in self._counts[name].items() if count >= most)
+        itemset.put(left, np.append(self.pool.items, list(self.served)).astype(np.int32), False)
+        self.caps.remove_full(left)
         return left if left.any() else None
 
-    def finish(self) -> list[Pick]:
-        picks = (
-            sorted(self._ranked, key=lambda pick: -pick.score) if len(self.rounds) > 1 else self._ranked[:]
-        )
-        for pick in self._pinned_later:
-            if len(picks) + len(self.pinned) < self.request.n and self._admit(pick.item):
-                picks.append(pick)
-        for place, pick in self.pinned.items():
-            picks.insert(place, pick)
-        return picks
+    def finish(self) -> list[int]:
+        rows, pool = self._ranked, self.pool
+        if self._rounds > 1:
+            rows.sort(key=pool.scores.item, reverse=True)
+        for row in self._pinned_later:
+            if self._room and self.caps.admit(pool.items.item(row)):
+                rows.append(row)
+                self._room -= 1
+        for place, row in self._pinned.items():
+            rows.insert(place, row)
+        return rows
 
-    def next_cursor(self, picks: list[Pick]) -> str | None:
-        if self._unserved <= len(picks) or self.depth + len(picks) >= MOST_PAGED:
+    def next_cursor(self, items: Ints) -> str | None:
+        """After a page of these items."""
+        if self._unserved <= len(items) or self.depth + len(items) >= MOST_PAGED:
             return None
-        number = self.index.numbers.item
-        codes = np.array(
-            [number(p.item) if p.item >= 0 else cursor.UNLISTED + ~p.item for p in picks], cursor.CODE
-        )
+        codes = self.index.numbers.take(items, mode="clip")
+        if self.unlisted:
+            codes[items < 0] = (~items[items < 0]).astype(cursor.CODE) + cursor.UNLISTED
         return cursor.encode(self._codes.tobytes() + codes.tobytes(), self.request.model)
 
     def _served(self) -> set[int]:
@@ -145,53 +139,41 @@ class Page:
             served.update(item for item in found if item is not None)
         return served
 
-    def _boost(self, items: Ints, scores: Array) -> None:
-        factors = np.ones(len(items))
-        for boost, picked in self.plan.boosts:
-            _multiply(factors, items, picked, boost.factor)
-            if self.unlisted:
-                factors[np.isin(items, list(picked_by(boost, self.unlisted)))] *= boost.factor
-        _apply(scores, factors)
+    def _boosted(self, items: Ints, model_scores: Floats) -> Array:
+        scores = model_scores.astype(np.float64)
+        if self.plan.boosts:
+            factors = np.empty(len(items))
+            factors.fill(1)
+            for boost, picked in self.plan.boosts:
+                _multiply(factors, items, picked, boost.factor)
+                if self.unlisted:
+                    factors[np.isin(items, list(picked_by(boost, self.unlisted)))] *= boost.factor
+            _apply(scores, factors)
+        return scores
 
-    def _pin(self, picks: list[Pick]) -> None:
+    def _pin(self, listed: list[int]) -> None:
         """A pin whose position is taken, or lay on an earlier page, gets the next that is free."""
-        place = -1
-        for pick in sorted(picks, key=lambda pick: self.pins[pick.item]):
-            place = max(self.pins[pick.item] - 1 - self.depth, place + 1)
+        place, pins = -1, self.pins
+        for item in sorted(pins, key=pins.__getitem__):
+            if item not in listed:  # a filter beat it
+                continue
+            place = max(pins[item] - 1 - self.depth, place + 1)
             if place < self.request.n:
-                self.pinned[place] = pick
-                self._count(pick.item)
+                self._pinned[place] = listed.index(item)
+                self._room -= self.caps.admit(item, pinned=True)
             else:
-                self._pinned_later.append(pick)
-
-    def _room(self) -> int:
-        return self.request.n - len(self.pinned) - len(self._ranked)
-
-    def _admit(self, item: int) -> bool:
-        for name, (labels, most) in self.plan.caps.items():
-            counts = self._counts[name]
-            for code in labels.codes_of_item[item] if item >= 0 else ():
-                if counts.get(code, 0) >= most:
-                    self.capped[item] = name
-                    return False
-        self._count(item)
-        return True
-
-    def _count(self, item: int) -> None:
-        for name, cap in self.plan.caps.items():
-            counts = self._counts[name]
-            for code in cap.labels.codes_of_item[item] if item >= 0 else ():
-                counts[code] = counts.get(code, 0) + 1
+                self._pinned_later.append(listed.index(item))
 
 
 @kernel
 def _multiply(factors: Array, items: Ints, picked: Bytes, factor: float) -> None:
     for row in range(len(items)):
         if items[row] >= 0 and contains(picked, items[row]):
-            factors[row] = min(factors[row] * factor, 1e100)  # a score must stay finite
+            factors[row] *= factor
 
 
 @kernel
 def _apply(scores: Array, factors: Array) -> None:
     for row in range(len(scores)):
-        scores[row] = scores[row] * factors[row] + _LIFT * max(factors[row] - 1, 0.0)
+        factor = min(factors[row], 1e30) if factors[row] > 0 else 0.0  # a product may have overflowed
+        scores[row] = scores[row] * factor + _LIFT * max(factor - 1, 0.0)

@@ -52,7 +52,7 @@ class Plan:
 
     def narrow(self, eligible: Bytes) -> None:
         for rule in self.filters:
-            eligible &= rule.items if rule.keeps else ~rule.items
+            itemset.narrow(eligible, rule.items, rule.keeps)
 
 
 NO_RULES = Plan(None, [], [], {}, {})

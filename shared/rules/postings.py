@@ -7,7 +7,7 @@ import numpy as np
 from rankq.shared.arrays import Array, Bytes, Ints, kernel
 from rankq.shared.itemset import put
 
-_MARKS = 64  # for as many entries as there are items
+_MARKS = 128  # for as many entries as there are items
 _MOST_RECENT = 1_000  # changes that are kept aside before the entries are sorted again
 
 
@@ -88,11 +88,15 @@ def _find(
         if end - start <= step:
             put(found, items[start:end], True)
             continue
-        first, last = marks[start // step], marks[end // step]
+        near_start, near_end = (
+            min(round(start / step), len(marks) - 1),
+            min(round(end / step), len(marks) - 1),
+        )
+        first, last = marks[near_start], marks[near_end]
         for byte in range(len(run)):
             run[byte] = first[byte] ^ last[byte]
-        _flip(run, items, start // step * step, start)
-        _flip(run, items, end // step * step, end)
+        _flip(run, items, min(near_start * step, start), max(near_start * step, start))
+        _flip(run, items, min(near_end * step, end), max(near_end * step, end))
         for byte in range(len(run)):
             found[byte] |= run[byte]
     put(found, changed, False)

@@ -27,9 +27,8 @@ def explain(
     from rankq.shared.messages.requests import ExplainRequest
     from rankq.worker.scoring import Scorer
 
-    options = {
-        name: value for name, value in dict(user_id=user, item_id=item, n=n).items() if value is not None
-    }
+    given = {"user_id": user, "item_id": item, "n": n}
+    options = {name: value for name, value in given.items() if value is not None}
     asked = ExplainRequest.checked({"model": model} | json_object("--request", request) | options)
     explanation = cast(Explanation, Scorer(open_store(asked.model)).score_one(asked).answer)
     if as_json:
@@ -56,7 +55,7 @@ def _print_item(item: "ExplainedItem") -> None:
             for lead in item.history
         ],
         "features": [
-            f"{part.contribution:+.2f}  {part.feature} = {'missing' if part.value is None else f'{part.value:.3g}'}"
+            f"{part.contribution:+.2f}  {part.feature} = {_number(part.value)}"
             for part in item.contributions[:_FEATURES]
         ],
         "rules": item.rules,
@@ -64,6 +63,10 @@ def _print_item(item: "ExplainedItem") -> None:
     for heading, lines in sections.items():
         for number, line in enumerate(lines):
             _line(f"   {'' if number else heading:<10}{line}")
+
+
+def _number(value: float | None) -> str:
+    return "missing" if value is None else f"{value:.3g}"
 
 
 def _named(item_id: str, title: str | None) -> str:
