@@ -5,7 +5,8 @@ the leftmost leaf that it can still reach. A tree is cut into twigs of three lev
 moves all the rows that stand at its root, with no branch. Leaves add up in XGBoost's order.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -48,9 +49,11 @@ class Forest:
     leaves: Floats
 
     @classmethod
-    def from_booster(cls, *boosters: "xgboost.Booster") -> Self:
-        """Several boosters give the mean of their margins."""
-        trees = [_Tree(tree) for booster in boosters for tree in _trees_of(booster)]
+    def from_booster(cls, *boosters: "xgboost.Booster", weights: Sequence[float] = (1.0,)) -> Self:
+        """Several boosters give the weighted mean of their margins."""
+        shares = np.divide(weights, sum(weights))
+        weighted = zip(boosters, shares, strict=True)
+        trees = [_Tree(tree, share) for booster, share in weighted for tree in _trees_of(booster)]
         splits = np.array([split for tree in trees for split in tree.splits], np.float64).reshape(-1, 3)
         scales, cuts, starts, ranks = _scales(*splits.T)
         ends = np.array([twig for tree in trees for twig in tree.ends], np.int64).reshape(-1, 8)
@@ -58,12 +61,12 @@ class Forest:
         leaves = [np.pad(tree.leaves, (0, -len(tree.leaves) % PAGE)) for tree in trees]
         sizes = [len(tree.ends) for tree in trees], [len(values) for values in leaves]
         return cls(
-            np.mean([_bias(booster) for booster in boosters], axis=0),
+            (shares @ [_bias(booster) for booster in boosters]).astype(np.float32),
             scales,
             cuts,
             np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32),
             twigs.astype(np.uint32),
-            (np.concatenate(leaves) / len(boosters)).astype(np.float32),
+            np.concatenate(leaves).astype(np.float32),
         )
 
     @classmethod
@@ -72,6 +75,10 @@ class Forest:
 
     def arrays(self) -> dict[str, Array]:
         return {f"forest/{field.name}": getattr(self, field.name) for field in fields(self)}
+
+    def part(self, first: int, last: int) -> Self:
+        """Trees `first` up to `last`."""
+        return replace(self, trees=self.trees[first : last + 1])
 
     def predict(self, columns: Floats) -> Floats:
         """Margins for float32[features, rows], where NaN is missing."""
@@ -89,28 +96,32 @@ class Forest:
 class _Tree:
     """One of XGBoost's trees as twigs. A leaf that comes early is repeated under dummy splits."""
 
-    def __init__(self, tree: dict[str, Any]) -> None:
+    def __init__(self, tree: dict[str, Any], share: float) -> None:
         left, right, values = tree["left_children"], tree["right_children"], tree["split_conditions"]
         self.leaves: list[float] = []
         self.splits: list[tuple[int, float, int]] = []  # feature, threshold, whether missing goes right
         self.ends: list[list[int]] = []
-        leftmost, waiting = {}, [0]
+        leftmost, depth, waiting = {}, {0: 0}, [0]
         while waiting:
             node = waiting.pop()
             leftmost[node] = len(self.leaves)
             if left[node] < 0:
-                self.leaves.append(values[node])
+                self.leaves.append(values[node] * share)
             else:
                 waiting += right[node], left[node]
+                depth[left[node]] = depth[right[node]] = depth[node] + 1
         if len(self.leaves) > MOST_LEAVES or any(tree["split_type"]):
             raise InvalidInput(f"A tree may have only numeric splits, and at most {MOST_LEAVES} leaves")
         roots = [0] if left[0] >= 0 else []
+        # Where the height is no multiple of three, the one twig at the top is short, not the many below.
+        top_splits = (7, 1, 3)[max(depth.values()) % 3]
         for root in roots:
             nodes = [root]
             for place in range(7):
                 node = nodes[place]
-                nodes += (left[node], right[node]) if left[node] >= 0 else (node, node)
-                split = node if left[node] >= 0 else root
+                divides = left[node] >= 0 and (root > 0 or place < top_splits)
+                nodes += (left[node], right[node]) if divides else (node, node)
+                split = node if divides else root
                 self.splits.append(
                     (tree["split_indices"][split], values[split], 1 - tree["default_left"][split])
                 )

@@ -1,7 +1,7 @@
 """Labelled query-document rows in memory."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Rows:
     queries: Array  # each row's place in `query_ids`
     query_ids: list[str]
     optional: list[str]  # features that some row leaves out
-    absent: float  # what leaving one out means: 0 in LETOR, NaN in a table
+    absent_is_zero: bool  # as in LETOR; in a table it is missing
     categories: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -29,6 +29,15 @@ class Rows:
     def offsets(self) -> Offsets:
         """Where each query's rows are, once they are adjacent."""
         return offsets_of(np.bincount(self.queries, minlength=len(self.query_ids)))
+
+    def schema(self) -> dict[str, Any]:
+        """What a release must know of its features."""
+        return {
+            "features": self.names,
+            "optional": self.optional,
+            "absent_is_zero": self.absent_is_zero,
+            "categories": self.categories,
+        }
 
     def in_order(self, order: Array) -> Self:
         return replace(
@@ -71,5 +80,5 @@ def check_size(rows: int, features: int) -> None:
 
 def label_fault(label: float) -> str | None:
     if label < 0:
-        return f"the label {label:g} is negative, and 0 must mean irrelevant. Shift the labels, or drop such rows"
+        return f"the label {label:g} is negative, and 0 must mean irrelevant. Shift the labels"
     return None if label <= LARGEST else "the label is not a finite number"

@@ -50,7 +50,7 @@ def read(path: Path, lines: Iterator[Line]) -> Rows:
         end -= len(part)
     optional = [str(number) for number in numbers if given[number] < len(labels)]
     return Rows(
-        list(map(str, numbers)), features, np.array(labels, np.float32), *numbered(query_ids), optional, 0.0
+        list(map(str, numbers)), features, np.array(labels, np.float32), *numbered(query_ids), optional, True
     )
 
 

@@ -22,7 +22,7 @@ def read_rows(
     if not path.is_file():
         raise InvalidInput(f"{path}: there is no such file.")
     if _suffix(path) not in _NOT_TEXT and letor.recognises(_lines(path, options)):
-        if categories:
+        if categories and only is None:
             raise InvalidInput(f"{path}: LETOR text has no categories. Use CSV or Parquet.")
         return letor.read(path, _lines(path, options))
     return table.read(path, options, categories, only, partial(_line_of, path, options))

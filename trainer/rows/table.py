@@ -49,6 +49,10 @@ def read(
             return _Reader(db, table, options, line_of).rows(chosen, categories, only)
 
 
+def _is_empty(column: int) -> str:
+    return cells.is_missing(f"c{column}::VARCHAR")
+
+
 class _Reader:
     """Every column is first read as numbers. Only those that fail are read again, as text."""
 
@@ -91,12 +95,12 @@ class _Reader:
         notes = [
             f"Not features, since they are ids: {', '.join(self.header[n] or '(no name)' for n in ids)}."
         ]
-        return Rows(names, features, labels, *queries, optional, np.nan, found, notes if ids else [])
+        return Rows(names, features, labels, *queries, optional, False, found, notes if ids else [])
 
     def _load(self, query: int, columns: list[int]) -> None:
         """Infinity stands for a cell that is no plain number."""
         values = ", ".join(
-            f"coalesce(try_cast(c{n} AS FLOAT), if({cells.is_missing(f'c{n}::VARCHAR')}, 'nan', 'inf')::FLOAT) AS c{n}"
+            f"coalesce(try_cast(c{n} AS FLOAT), if({_is_empty(n)}, 'nan', 'inf')::FLOAT) AS c{n}"
             for n in columns
         )
         query_id = cells.as_text(f"c{query}::VARCHAR")
@@ -114,9 +118,7 @@ class _Reader:
         comma = self.options.decimal == ","  # then 1.234 is a thousand and more
         unread = [n for n, fails in zip(columns, failed, strict=True) if fails or comma or n in as_text]
         if unread:
-            texts = ", ".join(
-                f"if({cells.is_missing(f'c{n}::VARCHAR')}, NULL, c{n}::VARCHAR) AS c{n}" for n in unread
-            )
+            texts = ", ".join(f"if({_is_empty(n)}, NULL, c{n}::VARCHAR) AS c{n}" for n in unread)
             self.db.execute(f"CREATE TABLE texts AS SELECT broken, {texts} FROM {self.table.name}")
         return unread
 

@@ -45,6 +45,19 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     )
     _print_contenders("Objective", evaluation.objectives)
     _print_contenders("Order", evaluation.contenders)
+    _print_notes(evaluation)
+
+
+def print_metrics(evaluation: "Evaluation") -> None:
+    """Many metrics for a few contenders."""
+    contenders = evaluation.contenders
+    rows = [[name, *(entry.metrics[name] for entry in contenders)] for name in contenders[0].metrics]
+    intervals = ["ndcg@10, 95%", *(f"{entry.ndcg.low:.3f}-{entry.ndcg.high:.3f}" for entry in contenders)]
+    print_table(["Metric", *(entry.name for entry in contenders)], [*rows, intervals])
+    _print_notes(evaluation)
+
+
+def _print_notes(evaluation: "Evaluation") -> None:
     lines = [evaluation.method]
     if evaluation.groups or evaluation.groups_left_out:
         lines.append(

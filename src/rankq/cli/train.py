@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rankq.cli import data
 from rankq.cli.common import Model, err, open_store, printable
 from rankq.cli.evaluation_tables import print_evaluation
 from rankq.cli.releases import announce_live
@@ -22,9 +23,12 @@ Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the 
 
 
 def train(
+    events: data.Events = None,
+    items: data.Items = None,
+    users: data.Users = None,
     rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Labelled query-document rows.")] = None,
     validation: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More rows, to stop and choose by.")
+        Path | None, typer.Option(metavar="FILE", help="Held-out rows, to grade and gate by.")
     ] = None,
     model: Model = "default",
     objective: Annotated[
@@ -48,8 +52,17 @@ def train(
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
     ] = None,
     html: Html = None,
+    categories: Annotated[
+        str, typer.Option(metavar="NAME,...", help="Columns of --rows to read as categories.")
+    ] = "",
+    columns: data.Columns = None,
+    header: data.Header = None,
+    delimiter: data.Delimiter = None,
+    encoding: data.Encoding = None,
+    time_format: data.TimeFormat = None,
+    decimal: data.Decimal = None,
 ) -> None:
-    """Train on the stored events, or on --rows, and publish a release."""
+    """Import any files, train on the stored events (or on --rows), and publish a release."""
     from rankq.shared.store import connection, models, releases
     from rankq.trainer.options import TrainOptions
     from rankq.trainer.parameters import check_parameters
@@ -68,7 +81,8 @@ def train(
         }
     )
     faults = {
-        "--validation goes with --rows.": validation and not rows,
+        "--validation and --categories go with --rows.": (validation or categories) and not rows,
+        "--rows cannot go with --events, --items or --users.": rows and (events or items or users),
         "--rows cannot go with --refresh or --grades, which are for events.": rows and (refresh or grades),
         "--refresh keeps the ranker, so it takes no --objective, --compare, --param or --rounds.": refresh
         and (objective or compare or param or rounds),
@@ -79,6 +93,7 @@ def train(
     if fault := next((message for message, found in faults.items() if found), None):
         raise InvalidInput(fault)
     check_parameters(options.parameters)
+    reading = data.read_options(columns, header, delimiter, encoding, time_format, decimal)
     connection.connect(model=model)  # a wrong URL or model name is not worth repeating
 
     def run() -> None:
@@ -87,11 +102,14 @@ def train(
         if rows:
             from rankq.trainer.rows import training as from_rows
 
-            release, objection = from_rows.train(store, rows, validation, None, options, report)
+            named = [name.strip() for name in categories.split(",") if name.strip()]
+            files = from_rows.Files(rows, validation, reading, named)
+            release, objection = from_rows.train(store, files, options, report)
             _publish(store, release, objection, options, html)
         else:
             from rankq.trainer.events import training as from_events
 
+            data.run_import(store, events, items, users, reading)
             refreshed = releases.live_id(store) if refresh else None
             release, objection = from_events.train(store, options, report)
             _publish(store, release, objection, options, html, refreshed)

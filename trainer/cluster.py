@@ -1,0 +1,109 @@
+"""Grows a booster on a Dask cluster. Its workers need rankq installed."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from rankq.shared.errors import InvalidInput, JobFailed
+from rankq.trainer.boosting import Groups
+from rankq.trainer.metrics.formulas import group_numbers
+from rankq.trainer.parameters import cause_of
+
+try:
+    import dask.array
+    import distributed
+    import xgboost.dask
+except ImportError:
+    raise InvalidInput("--scheduler needs Dask. Install rankq[dask].") from None
+
+CONNECT_SECONDS = 10
+
+
+def train(
+    address: str,
+    settings: dict[str, Any],
+    groups: Groups,
+    rounds: int,
+    callbacks: Sequence[xgboost.callback.TrainingCallback],
+) -> xgboost.Booster:
+    dask_api: Any = distributed
+    try:
+        client = dask_api.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise JobFailed(f"Cannot reach the Dask scheduler: {cause_of(error)}. Check --scheduler.") from None
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        workers = sorted(client.nthreads())[: len(groups.offsets) - 1]
+        return _watched(client, workers, lambda: _grow(client, workers, settings, groups, rounds, callbacks))
+    except Exception as error:  # a worker's own error comes back as it was raised there
+        raise JobFailed(
+            f"Training on the Dask cluster failed ({cause_of(error) or type(error).__name__}). "
+            "Nothing was published: train again."
+        ) from None
+    finally:
+        client.close()
+
+
+def _grow(
+    client: Any, workers: list[str], settings: dict[str, Any], groups: Groups, rounds: int, callbacks: Any
+) -> xgboost.Booster:
+    ranks = settings["objective"].startswith("rank:")
+    if ranks and groups.weights is not None:
+        groups = _drawn_by_weight(groups)
+    # Whole groups stay together, since pairs are made within a worker.
+    edges = groups.offsets[np.linspace(0, len(groups.offsets) - 1, len(workers) + 1).astype(int)]
+    arrays: Any = dask.array
+
+    def shared_out(values: Any) -> Any:
+        if values is None:
+            return None
+        return arrays.concatenate(
+            [
+                arrays.from_delayed(
+                    client.scatter(part, workers=[worker], hash=False), part.shape, part.dtype
+                )
+                for worker, part in zip(workers, np.split(values, edges[1:-1]), strict=True)
+            ]
+        )
+
+    with client.as_current():
+        data = xgboost.dask.DaskDMatrix(
+            client,
+            shared_out(groups.features),
+            shared_out(groups.labels),
+            weight=shared_out(groups.weights),
+            qid=shared_out(group_numbers(groups.offsets) if ranks else None),
+        )
+        # XGBoost's tracker would otherwise guess an interface, and may open a wider one than Dask's.
+        host = distributed.comm.get_address_host(client.scheduler_info()["address"])
+        tracker = xgboost.collective.Config(tracker_host_ip=host)
+        trained = xgboost.dask.train(client, settings, data, rounds, callbacks=callbacks, coll_cfg=tracker)
+    return trained["booster"]
+
+
+def _drawn_by_weight(groups: Groups) -> Groups:
+    """xgboost.dask takes no weights for groups, so each is repeated or dropped in proportion."""
+    weights = np.bincount(group_numbers(groups.offsets), groups.weights) / np.diff(groups.offsets).clip(1)
+    copies = np.diff(np.round((weights / weights.mean()).cumsum()), prepend=0).astype(int)
+    return groups._replace(weights=None).take(np.repeat(np.arange(len(copies)), copies))
+
+
+def _watched(client: Any, workers: list[str], grow: Callable[[], xgboost.Booster]) -> xgboost.Booster:
+    """XGBoost can wait for ever for a worker that is gone, so it runs in a thread that may be abandoned."""
+    outcome: Future[xgboost.Booster] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(grow())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([outcome], timeout=0.5).done:
+        if lost := set(workers) - set(client.nthreads()):
+            raise ConnectionError(f"the worker at {min(lost)} was lost")
+    return outcome.result()

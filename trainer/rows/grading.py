@@ -1,0 +1,134 @@
+"""Grades a release on labelled rows, beside the input order and the best single feature."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Floats
+from rankq.shared.errors import InvalidInput
+from rankq.shared.forest import Forest
+from rankq.shared.release import Release
+from rankq.trainer.boosting import Groups
+from rankq.trainer.evaluation import RANKER, Contender, Evaluation
+from rankq.trainer.metrics import formulas
+from rankq.trainer.metrics.formulas import Ranking
+from rankq.trainer.rows.folds import FOLDS, encode, folds_of
+from rankq.trainer.rows.labelled import Rows
+from rankq.trainer.rows.search import sample_of
+
+CUT_OFFS = (1, 3, 5, 10)
+POSITIONS = 10
+INPUT_ORDER = "input order"
+_FEATURE_CELLS = 3_000_000  # the best single feature is chosen on a sample of this size
+_BATCH = 8_192  # rows
+_SAMPLES = 8
+
+
+class Graded(NamedTuple):
+    evaluation: Evaluation
+    by_query: dict[str, dict[str, Array]]  # contender -> metric -> each query's figure
+
+
+def scores(release: Release, rows: Rows, held_out: bool = False) -> Floats:
+    """As a worker scores, or, `held_out`, by the part of the model that left out each query's fold.
+
+    The rows of a fold that no part left out get NaN.
+    """
+    settings, forest = release.settings, Forest.from_arrays(release.arrays)
+    row_folds = folds_of(rows.query_ids)[rows.queries] if held_out else np.full(len(rows.labels), FOLDS)
+    parts = {fold: forest.part(first, last) for fold, first, last in settings["parts"]} | {FOLDS: forest}
+    own = {name: rows.features[:, place] for place, name in enumerate(rows.names)}
+    for name in rows.categories.keys() | settings["categories"].keys():
+        if name in rows.categories and name in settings["categories"]:
+            known = {text: place for place, text in enumerate(settings["categories"][name])}
+            places = np.array([[known.get(text, np.nan) for text in rows.categories[name]]], np.float32)
+            own[name] = encode(encode(own[name], places, 0), release.arrays[f"categories/{name}"], row_folds)
+        else:
+            own.pop(name, None)
+    absent = np.broadcast_to(np.float32(0 if settings["absent_is_zero"] else np.nan), len(rows.labels))
+    margins = np.full(len(rows.labels), np.nan, np.float32)
+    for fold, part in parts.items():
+        members = np.flatnonzero(row_folds == fold)
+        for start in range(0, len(members), _BATCH):
+            batch = members[start : start + _BATCH]
+            margins[batch] = part.predict(
+                np.stack([own.get(name, absent)[batch] for name in settings["features"]])
+            )
+    return margins
+
+
+def check_features(settings: dict[str, Any], rows: Rows, source: object) -> list[str]:
+    """Refuse rows that lack what the model needs. Returns notes on what it ignores."""
+    lacking = set(settings["features"]) - set(settings["optional"]) - set(rows.names)
+    if lacking and not (
+        rows.absent_is_zero and settings["absent_is_zero"] and len(lacking) < len(rows.names)
+    ):
+        raise InvalidInput(f"{source} lacks the feature {min(lacking)!r}, which every training row had.")
+    extra = set(rows.names) - set(settings["features"])
+    return [f"{len(extra):,} features of {source} are not in the model, and were ignored."] if extra else []
+
+
+def grade(rows: Rows, margins: Floats, places: Array, method: str) -> Graded:
+    """`rows` are in their neutral order, and `places` says where each stood in the file."""
+    offsets, judged = rows.offsets, np.flatnonzero(~np.isnan(margins))
+    labels = np.where(np.isnan(margins), np.float32(0), rows.labels)  # which leaves the other queries out
+    as_given = formulas.ranked_order(-places, offsets)
+    rankings = {
+        RANKER: Ranking.by_score(margins, labels, offsets),
+        INPUT_ORDER: Ranking(labels[as_given], offsets),
+    }
+    rankings |= _best_feature(rows, labels)
+    by_query = {name: _figures(ranking) for name, ranking in rankings.items()}
+    ranked = rankings[RANKER]
+    graded = np.flatnonzero(ranked.relevant)
+    evaluation = Evaluation(
+        method=method,
+        groups=len(graded),
+        groups_left_out=len(np.unique(rows.queries[judged])) - len(graded),
+        contenders=[_contender(name, rankings[name], figures) for name, figures in by_query.items()],
+        roc=formulas.roc_curve(margins[judged], labels[judged]),
+        samples={
+            f"query {number}": ranked.labels[offsets[query] : offsets[query + 1]][: 2 * POSITIONS].tolist()
+            for number, query in enumerate(graded[:_SAMPLES], 1)
+        },
+    )
+    return Graded(evaluation, by_query)
+
+
+def _best_feature(rows: Rows, labels: Floats) -> dict[str, Ranking]:
+    """Chosen on the very rows that it is graded on, which flatters it."""
+    groups = Groups(rows.features, labels, rows.offsets)
+    sample = groups.take(sample_of(groups, _FEATURE_CELLS))
+
+    def ranking(part: Groups, choice: tuple[int, int]) -> Ranking:
+        return Ranking.by_score(
+            part.features[:, choice[0]] * np.float32(choice[1]), part.labels, part.offsets
+        )
+
+    choices = [
+        (place, sign)
+        for place, name in enumerate(rows.names)
+        if name not in rows.categories
+        for sign in (1, -1)
+    ]
+    if not choices:
+        return {}
+    place, sign = max(choices, key=lambda choice: formulas.mean(formulas.ndcg(ranking(sample, choice))))
+    return {f"best feature: {'-' * (sign < 0)}{rows.names[place]}": ranking(groups, (place, sign))}
+
+
+def _figures(ranking: Ranking) -> dict[str, Array]:
+    return (
+        {f"ndcg@{k}": formulas.ndcg(ranking, k) for k in CUT_OFFS}
+        | {f"map@{k}": formulas.average_precision(ranking, k) for k in CUT_OFFS}
+        | {"map": formulas.average_precision(ranking), "mrr": formulas.reciprocal_rank(ranking)}
+        | {f"precision@{k}": formulas.precision(ranking, k) for k in range(1, POSITIONS + 1)}
+    )
+
+
+def _contender(name: str, ranking: Ranking, figures: dict[str, Array]) -> Contender:
+    means = {metric: formulas.mean(values) for metric, values in figures.items()}
+    shares = formulas.precision_by_position(ranking, POSITIONS).tolist()
+    means |= {f"relevant at {position}": share for position, share in enumerate(shares, 1)}
+    metrics = {metric: value for metric, value in means.items() if not np.isnan(value)}
+    return Contender(name=name, ndcg=formulas.bootstrap(figures["ndcg@10"]), metrics=metrics)

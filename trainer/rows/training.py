@@ -1,0 +1,177 @@
+"""From a file of labelled rows to a release, and the gate's objection to it, if any."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.arrays import Array, Floats
+from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
+from rankq.shared.forest import Forest
+from rankq.shared.release import Release
+from rankq.shared.store import releases
+from rankq.shared.store.keys import Store
+from rankq.trainer import boosting, gate
+from rankq.trainer.evaluation import Contender, Evaluation, Interval
+from rankq.trainer.files.options import ReadOptions
+from rankq.trainer.metrics import formulas
+from rankq.trainer.options import TrainOptions
+from rankq.trainer.rows import grading
+from rankq.trainer.rows.folds import category_numbers, encode, folds_of
+from rankq.trainer.rows.labelled import Rows
+from rankq.trainer.rows.reading import read_rows
+from rankq.trainer.rows.search import Found, can_teach, search
+
+Report = Callable[[str], None]
+
+_SUMMARY_METRICS = ("ndcg@1", "ndcg@5", "map", "mrr")
+_LEAST_LIFT = 1 / 3  # of the live release's
+
+
+class Files(NamedTuple):
+    rows: Path
+    validation: Path | None = None
+    options: ReadOptions = ReadOptions()
+    categories: Collection[str] = ()
+
+
+def train(store: Store, files: Files, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+    live = _live_release(store)
+    rows, places = read_grouped(files.rows, files.options, files.categories)
+    report(f"{files.rows}: {rows.summary()}")
+    exam, method = rows, "Each query was graded by the part of the model that left out its fold."
+    notes = list(rows.notes)
+    if files.validation:
+        exam, places = read_grouped(files.validation, files.options, rows.categories, rows.names)
+        report(f"{files.validation}: {exam.summary()}")
+        notes += grading.check_features(rows.schema(), exam, files.validation)
+        method = "Graded on the validation file, which took no part in fitting or choosing."
+        if shared := len(set(rows.query_ids) & set(exam.query_ids)):
+            notes.append(
+                f"{shared:,} query ids are in both files. If the queries are the same, the figures flatter."
+            )
+    release, found = fit(rows, options, report)
+
+    report("Grading")
+    margins = grading.scores(release, exam, held_out=not files.validation)
+    evaluation = grading.grade(exam, margins, places, method).evaluation
+    evaluation = _with_details(evaluation, found, rows.names, options.compare, notes)
+    lift = _lift(exam, margins)
+    objection = _objection(release, live, exam, lift, evaluation.notes) if live else None
+    settings = release.settings | {"lift": lift.low}
+    return replace(release, settings=settings, evaluation=evaluation.model_dump()), objection
+
+
+def read_grouped(
+    path: Path, options: ReadOptions, categories: Collection[str] = (), only: Collection[str] | None = None
+) -> tuple[Rows, Array]:
+    """The rows in their neutral order, and where each stood in the file."""
+    rows = read_rows(path, options, categories, only)
+    if not rows.labels.any():
+        raise InvalidInput(f"{path}: every label is 0, so no row is relevant.")
+    places = rows.neutral_order()
+    return rows.in_order(places), places
+
+
+def fit(rows: Rows, options: TrainOptions, report: Report) -> tuple[Release, Found]:
+    folds = folds_of(rows.query_ids)
+    groups = boosting.Groups(
+        rows.features.copy() if rows.categories else rows.features, rows.labels, rows.offsets
+    )
+    if (teaching := int(can_teach(groups).sum())) < 2:
+        raise InvalidInput(
+            f"Only {teaching} of {len(folds):,} queries have rows whose labels differ. An order is learnt "
+            "from such queries. Give at least two, and check the query id column."
+        )
+    arrays = {}
+    for name in rows.categories:
+        arrays[f"categories/{name}"] = numbers = category_numbers(rows, name, folds)
+        column = groups.features[:, rows.names.index(name)]
+        column[:] = encode(column, numbers, folds[rows.queries])
+    found = search(groups, folds, options, report)
+
+    boosters, weights, parts, trees = [], [], [], 0
+    for fold in found.served[0].boosters:
+        # Objectives score on different scales, so each recipe's margins are brought to one spread.
+        boosters += [trial.boosters[fold] for trial in found.served]
+        weights += [1 / trial.spread if trial.spread > 1e-6 else 0 for trial in found.served]
+        first, trees = trees, trees + sum(len(trial.boosters[fold].get_dump()) for trial in found.served)
+        parts.append((fold, first, trees))
+    if not any(weights):
+        raise InvalidInput(
+            f"With {found.served[0].recipe.objective}, no feature tells a query's rows apart. "
+            "Give more rows or other features, or try another objective."
+        )
+    forest = Forest.from_booster(*boosters, weights=weights)
+    return Release("rows", rows.schema() | {"parts": parts}, arrays | forest.arrays(), {}), found
+
+
+def _with_details(
+    evaluation: Evaluation, found: Found, names: list[str], compare: bool, notes: list[str]
+) -> Evaluation:
+    for contender in evaluation.contenders:
+        contender.metrics = {
+            name: contender.metrics[name] for name in _SUMMARY_METRICS if name in contender.metrics
+        }
+    if compare:
+        evaluation.objectives = [
+            Contender(name=trial.recipe.objective, ndcg=formulas.bootstrap(trial.figures))
+            for trial in found.by_objective
+        ]
+    boosters = [booster for trial in found.served for booster in trial.boosters.values()]
+    evaluation.importance = boosting.importance(boosters, names)
+    evaluation.curves = {str(trial.recipe): trial.curve for trial in found.served}
+    recipes = "; ".join(str(trial.recipe) for trial in found.served)
+    evaluation.notes = [*notes, f"The model averages {len(boosters)} boosters: {recipes}."]
+    ranker, *baselines = evaluation.contenders
+    evaluation.notes += [
+        f"The ranker did not beat the {other.name}."
+        for other in baselines
+        if other.ndcg.mean > ranker.ndcg.mean
+    ]
+    return evaluation
+
+
+def _ndcg(rows: Rows, margins: Floats) -> Array:
+    labels = np.where(np.isnan(margins), np.float32(0), rows.labels)
+    return formulas.ndcg(formulas.Ranking.by_score(margins, labels, rows.offsets))
+
+
+def _lift(rows: Rows, margins: Floats) -> Interval:
+    """NDCG@10 above that of a random order."""
+    random = np.random.default_rng(0)
+    by_chance = np.mean([_ndcg(rows, random.random(len(margins), np.float32)) for _ in range(5)], axis=0)
+    return formulas.bootstrap(_ndcg(rows, margins) - by_chance)
+
+
+def _objection(release: Release, live: Release, exam: Rows, lift: Interval, notes: list[str]) -> str | None:
+    # The live release may have trained on these very queries, so both use only the part that left each out.
+    ours, theirs = (_ndcg(exam, grading.scores(one, exam, held_out=True)) for one in (release, live))
+    if not gate.can_judge(ours - theirs):
+        notes.append(f"There are too few queries to compare with the live release, {live.id}.")
+        return None
+    both = ~np.isnan(ours - theirs)
+    comparison = f"NDCG@10 is {ours[both].mean():.4f}, against {theirs[both].mean():.4f} for {live.id}"
+    notes.append(f"On queries that neither trained on, {comparison}.")
+    if gate.clearly_worse(ours, theirs):
+        return f"it is clearly worse than the live release ({comparison})"
+    # Where the labels themselves are broken, both do badly on them.
+    if lift.high < _LEAST_LIFT * live.settings["lift"] and live.settings["lift"] > 0:
+        return (
+            f"it beats a random order by {lift.mean:.3f} NDCG@10, and the live release did by at least "
+            f"{live.settings['lift']:.3f}, so check the labels and features"
+        )
+    return None
+
+
+def _live_release(store: Store) -> Release | None:
+    """A live release that is corrupt must not stop the training that would replace it."""
+    with suppress(NoRelease, CorruptRelease):
+        live = releases.live(store)
+        if live.kind != "rows":
+            raise InvalidInput(f"Model {store.model!r} was trained on events. Give the rows another --model.")
+        return live
+    return None
