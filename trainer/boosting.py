@@ -10,6 +10,7 @@ import xgboost
 from rankq.shared.arrays import Array, Floats, Offsets, offsets_of
 from rankq.shared.errors import InvalidInput
 from rankq.shared.forest import Forest
+from rankq.trainer import listwise
 from rankq.trainer.metrics import formulas
 from rankq.trainer.options import Objective
 from rankq.trainer.parameters import DEFAULTS, by_main_name, cause_of, check_parameters
@@ -80,15 +81,18 @@ def boost(
     """Every tree that was grown, and the validation's NDCG@10 by round."""
     settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
     train = train._replace(labels=_targets(train.labels, settings["objective"]))
+    custom = listwise.gradients if objective == "listwise" else None
+    if custom:  # it weighs groups itself
+        train = train._replace(weights=None)
     watched = validation is not None and validation.labels.any()
     callbacks = [_EarlyStop(validation, most_rounds, patience)] if validation and watched else []
     try:
         if scheduler:
             from rankq.trainer import cluster
 
-            booster = cluster.train(scheduler, settings, train, most_rounds, callbacks)
+            booster = cluster.train(scheduler, settings, train, most_rounds, custom, callbacks)
         else:
-            booster = grow(settings, train, most_rounds, callbacks)
+            booster = grow(settings, train, most_rounds, custom, callbacks)
     except xgboost.core.XGBoostError as error:
         raise InvalidInput(f"XGBoost could not train: {cause_of(error)}") from None
     return booster, orjson.loads(booster.attr("curve") or "[]")
@@ -98,6 +102,7 @@ def grow(
     settings: dict[str, Any],
     train: Groups,
     rounds: int,
+    custom: Any,
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
     sizes, weights = np.diff(train.offsets), train.weights
@@ -118,7 +123,7 @@ def grow(
         )
     else:
         data = xgboost.DMatrix(train.features, train.labels, weight=weights, **grouped)
-    return xgboost.train(settings, data, rounds, callbacks=callbacks)
+    return xgboost.train(settings, data, rounds, obj=custom, callbacks=callbacks)
 
 
 def importance(boosters: Sequence[xgboost.Booster], names: Sequence[str]) -> dict[str, float]:
@@ -137,6 +142,8 @@ def _settings(objective: Objective, parameters: dict[str, Any]) -> dict[str, Any
             name: value for name, value in parameters.items() if not name.startswith(("lambdarank_", "ndcg_"))
         }
         return {"objective": "binary:logistic"} | kept
+    if objective == "listwise":  # the name only makes XGBoost keep groups and raw margins
+        return parameters | {"objective": "rank:pairwise", "base_score": 0}
     # `_targets` works out the gains, since XGBoost's own take only whole labels up to 31.
     return parameters | {"objective": objective, "ndcg_exp_gain": False}
 

@@ -28,9 +28,11 @@ def train(
     settings: dict[str, Any],
     groups: Groups,
     rounds: int,
+    custom: Any,
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
     dask_api: Any = distributed
+    boosting = {"num_boost_round": rounds, "obj": custom, "callbacks": callbacks}
     try:
         client = dask_api.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -38,7 +40,7 @@ def train(
     try:
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         workers = sorted(client.nthreads())[: len(groups.offsets) - 1]
-        return _watched(client, workers, lambda: _grow(client, workers, settings, groups, rounds, callbacks))
+        return _watched(client, workers, lambda: _grow(client, workers, settings, groups, boosting))
     except Exception as error:  # a worker's own error comes back as it was raised there
         raise JobFailed(
             f"Training on the Dask cluster failed ({cause_of(error) or type(error).__name__}). "
@@ -49,7 +51,7 @@ def train(
 
 
 def _grow(
-    client: Any, workers: list[str], settings: dict[str, Any], groups: Groups, rounds: int, callbacks: Any
+    client: Any, workers: list[str], settings: dict[str, Any], groups: Groups, boosting: dict[str, Any]
 ) -> xgboost.Booster:
     ranks = settings["objective"].startswith("rank:")
     if ranks and groups.weights is not None:
@@ -81,7 +83,7 @@ def _grow(
         # XGBoost's tracker would otherwise guess an interface, and may open a wider one than Dask's.
         host = distributed.comm.get_address_host(client.scheduler_info()["address"])
         tracker = xgboost.collective.Config(tracker_host_ip=host)
-        trained = xgboost.dask.train(client, settings, data, rounds, callbacks=callbacks, coll_cfg=tracker)
+        trained = xgboost.dask.train(client, settings, data, coll_cfg=tracker, **boosting)
     return trained["booster"]
 
 

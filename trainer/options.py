@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rankq.shared.messages.fields import EventType, Message
 
-Objective = Literal["pointwise", "rank:pairwise", "rank:ndcg", "rank:map"]
+Objective = Literal["pointwise", "rank:pairwise", "rank:ndcg", "rank:map", "listwise"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 
 

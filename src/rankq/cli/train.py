@@ -32,7 +32,7 @@ def train(
     ] = None,
     model: Model = "default",
     objective: Annotated[
-        str | None, typer.Option(help="pointwise, rank:pairwise, rank:ndcg or rank:map.")
+        str | None, typer.Option(help="listwise, pointwise, rank:pairwise, rank:ndcg or rank:map.")
     ] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Print all objectives side by side.")] = False,
     param: Annotated[
