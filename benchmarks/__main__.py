@@ -10,7 +10,7 @@ from benchmarks import endurance, rig, serving
 from benchmarks.figures import Figure
 
 # Modules with a `measure()`.
-ALONE = ["client", "rules", "rank_jobs", "importing"]
+ALONE = ["trees", "client", "rules", "rank_jobs", "importing"]
 ON_DATA: dict[str, Callable[[rig.Rig], Iterable[Figure]]] = {
     "jobs": serving.jobs,
     "processes": serving.processes,

@@ -53,7 +53,7 @@ class Rig:
     @contextmanager
     def running(self, *command: object) -> Iterator[subprocess.Popen[bytes]]:
         """In a process group of its own, so that `rate` can pause it with its children."""
-        options = {"env": self._environment, "cwd": ROOT, "stderr": subprocess.DEVNULL, "process_group": 0}
+        options = {"env": self._environment, "cwd": ROOT, "process_group": 0}
         with subprocess.Popen(list(map(str, command)), **options) as process:
             try:
                 yield process

@@ -40,7 +40,9 @@ def test_the_whole_loop_runs_on_fakeredis(trained):
     assert first.items[0].item_id not in ids(site.answer({"user_id": "u1", "exclude_seen": True}))
 
 
-@pytest.mark.parametrize("options", [{"decode_responses": True}, {"protocol": 3}, {"socket_timeout": 0.5}])
+@pytest.mark.parametrize(
+    "options", [{}, {"decode_responses": True}, {"protocol": 3}, {"socket_timeout": 0.5}]
+)
 def test_the_apps_own_connection_serves_and_is_left_as_it_is(site, redis_url, options):
     own = redis.Redis.from_url(redis_url, **options)
     client = Client(own)
@@ -50,6 +52,7 @@ def test_the_apps_own_connection_serves_and_is_left_as_it_is(site, redis_url, op
         assert client.recommend("u1") == client.latest("u1")
         assert client.enqueue("u2").latest_result(timeout=4).return_value["user_id"] == "u2"
     assert own.get_connection_kwargs().items() >= options.items()
+    assert own.get_retry() is None
 
 
 def test_threads_that_share_a_client_get_their_own_answers(site):
@@ -168,6 +171,11 @@ def test_an_untrained_model_is_named_with_or_without_a_worker(site):
     [
         (lambda client: client.recommend("u1", n=0), "n: "),
         (lambda client: client.recommend("u1", colour="red"), "colour"),
+        (lambda client: client.enqueue({"two\nlines": 1}), "lines"),
+        (
+            lambda client: client.recommend(events=[{"item_id": "i" * 500, "event_id": "e" * 500}] * 10_000),
+            "8 MB",
+        ),
         (lambda client: client.recommend("u1", timeout=float("nan")), "timeout"),
         (lambda client: client.recommend("u1", candidates=["i"] * 10_001), "candidates"),
         (lambda client: client.enqueue_many([{"user_id": "u1"}, {"user_id": ""}]), "user_id"),

@@ -58,12 +58,20 @@ class BatchWorker:
                 self._listen()
 
     def _drain(self) -> None:
-        for queue in self.queues:
-            upkeep.run(self.store, queue)
+        """It outwaits one lease, since jobs that another worker holds may be a dead one's."""
+        patience = time.monotonic() + claiming.LEASE_SECONDS + _PAUSE_SECONDS
         while not self.stopping:
+            held = sum(
+                upkeep.run(self.store, queue) + upkeep.in_hand(self.store, queue) for queue in self.queues
+            )
             batch = self._step(wait=0)
-            if not (batch.jobs or batch.dropped):
-                break
+            if batch.jobs or batch.dropped:
+                while not self.stopping and self._step(wait=0).jobs:
+                    pass
+            elif held and time.monotonic() < patience:
+                time.sleep(_PAUSE_SECONDS)
+            else:
+                return
 
     def _listen(self) -> None:
         waiter, troubled, idle = Waiter(self.store, self.queues), False, False

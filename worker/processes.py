@@ -18,6 +18,7 @@ from rankq.worker.tally import Tally
 
 logger = logging.getLogger("rankq")
 
+_STOP_SECONDS = 1.7
 _RESTART_SECONDS = 1.0  # at least, between two starts of one worker
 
 
@@ -33,7 +34,15 @@ def run_worker(queues: Sequence[str], burst: bool, tally: Tally) -> None:
     worker.scorer.releases.refresh_all()
     if not worker.scorer.releases.lineups():
         logger.warning("No model has a release yet. Jobs fail until `rankq train` has published one")
-    _on_signal(worker.stop)
+
+    def stop() -> None:
+        worker.stop()
+        # A batch that cannot finish, with Redis down say, is requeued by its lease.
+        deadline = threading.Timer(_STOP_SECONDS, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+
+    _on_signal(stop)
     worker.work(burst)
     logger.info("Worker %s has stopped", worker.name)
 
@@ -97,7 +106,8 @@ def _set_up_process() -> None:
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # Each kernel gives up the GIL, and while a release loads it would wait 5 ms to get it back.
     sys.setswitchinterval(0.0002)
-    gc.set_threshold(50_000)
+    # A full collection walks every item of the catalogue, and would stall jobs for a quarter of a second.
+    gc.set_threshold(50_000, 10, 2**30)
 
 
 def _on_signal(stop: Callable[[], object]) -> None:

@@ -1,21 +1,21 @@
 """The releases that a process keeps in memory. One thread may load a new one while another scores."""
 
+import gc
 import logging
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from redis import RedisError
 
 from rankq.shared.catalogue import Catalogue
 from rankq.shared.errors import CorruptRelease, NoRelease, RankqError
 from rankq.shared.recommender import Recommender
+from rankq.shared.row_ranker import RowRanker
 from rankq.shared.store import catalogue, experiments, models, releases
 from rankq.shared.store.keys import Store
-
-if TYPE_CHECKING:
-    from rankq.shared.row_ranker import RowRanker
 
 logger = logging.getLogger("rankq")
 
@@ -24,7 +24,7 @@ _RETRY_SECONDS = 30  # before a refused release is read again
 
 class Loaded(NamedTuple):
     id: str
-    engine: "Recommender | RowRanker"
+    engine: Recommender | RowRanker
     catalogue: Catalogue
 
 
@@ -45,6 +45,7 @@ class ReleaseCache:
         self._lineups: dict[str, Lineup] = {}
         self._refused: dict[str, tuple[float, RankqError]] = {}
         self._loading = threading.Lock()
+        self._catalogues = threading.Lock()
 
     def get(self, model: str) -> Lineup:
         return self._lineups.get(model) or self.refresh(model)
@@ -61,7 +62,7 @@ class ReleaseCache:
     def refresh(self, model: str) -> Lineup:
         store = self._store.of(model)
         if releases.live_id(store) is None:
-            self.discard(model)
+            self._lineups.pop(model, None)
             raise NoRelease(f"Model {model!r} has no release. Run `rankq train` first.")
         with self._loading:
             experiment, live = experiments.current(store), releases.live_id(store) or ""
@@ -69,10 +70,21 @@ class ReleaseCache:
             held = current.by_id if (current := self._lineups.get(model)) else {}
             by_id = {name: held.get(name) or self._load(store, name) for name in wanted}
             lineup = self._lineups[model] = Lineup(by_id, live, experiment)
+            if held.keys() - by_id.keys():
+                gc.collect(1)  # the traceback of a failed job can hold on to the old release
         return lineup
 
-    def discard(self, model: str) -> None:
-        self._lineups.pop(model, None)
+    def catch_up(self, model: str, loaded: Loaded, version: int) -> None:
+        """Bring a release's catalogue to `version` or beyond."""
+        with self._catalogues:
+            if version == loaded.catalogue.version or not isinstance(loaded.engine, Recommender):
+                return
+            numbering = loaded.catalogue.ids
+            changed = catalogue.refresh(self._store.of(model), loaded.catalogue)
+            if loaded.catalogue.ids is not numbering:
+                self._lineups.pop(model, None)
+                raise NoRelease(f"Model {model!r} was deleted while the job ran.")
+            loaded.engine.update(changed)
 
     def hold(self) -> None:
         """Keep the trainer from pruning what is in use."""
@@ -83,7 +95,7 @@ class ReleaseCache:
         if (refusal := self._refused.get(release_id)) and time.monotonic() < refusal[0]:
             raise refusal[1].with_traceback(None)
         try:
-            loaded = _prepare(store, release_id)
+            loaded = _prepare(store, release_id, self._catalogue_copy(store.model))
         except RedisError:
             raise
         except Exception as error:
@@ -96,17 +108,22 @@ class ReleaseCache:
         logger.info("Model %s: refused a release. %s", store.model, reason)
         raise reason
 
+    def _catalogue_copy(self, model: str) -> Catalogue:
+        """The serving release keeps changing its own. The copy shares the items' fields, the bulk."""
+        if (lineup := self._lineups.get(model)) is None:
+            return Catalogue()
+        items = next(iter(lineup.by_id.values())).catalogue
+        with self._catalogues:
+            return replace(items, ids=items.ids.copy(), types=items.types.copy(), fields=items.fields.copy())
 
-def _prepare(store: Store, release_id: str) -> Loaded:
+
+def _prepare(store: Store, release_id: str, items: Catalogue) -> Loaded:
     models.check_format(store)
-    release, items = releases.get(store, release_id), Catalogue()
+    release = releases.get(store, release_id)
     engine: Recommender | RowRanker
     if release.kind == "rows":
-        from rankq.shared import row_ranker
-
-        engine = row_ranker.RowRanker(release)
+        engine = RowRanker(release)
     else:
-        # Its own copy, since the release that is serving meanwhile keeps changing the other.
         catalogue.refresh(store, items)
         engine = Recommender(release, items)
     engine.warm()

@@ -8,13 +8,13 @@ from typing import NamedTuple, cast
 import orjson
 from redis import RedisError
 
-from rankq.shared.errors import InvalidInput, NoRelease, RankqError
+from rankq.shared.errors import InvalidInput, RankqError
 from rankq.shared.history import History
 from rankq.shared.messages.fields import Message
 from rankq.shared.messages.requests import ExplainRequest, RankRequest, Request, ScoreRequest, SimilarRequest
 from rankq.shared.messages.results import Answer
 from rankq.shared.recommender import Recommender
-from rankq.shared.store import catalogue, events, lists, log
+from rankq.shared.store import events, lists, log
 from rankq.shared.store.keys import Store
 from rankq.worker.releases import Lineup, Loaded, ReleaseCache
 
@@ -115,23 +115,17 @@ class Scorer:
             raise InvalidInput(
                 f"Model {first.model!r} was trained on events. Give `recommend` the candidates."
             )
-        histories = self._read_histories(loaded, engine, requests)
+        histories = self._read_histories(loaded, requests)
         if isinstance(first, ExplainRequest):
             asked = zip(cast(list[ExplainRequest], requests), histories, strict=True)
             return [engine.explain(request, history, time.time()) for request, history in asked]
         return engine.answer(cast(list[ScoreRequest | SimilarRequest], requests), histories, time.time())
 
-    def _read_histories(self, loaded: Loaded, engine: Recommender, requests: list[Request]) -> list[History]:
+    def _read_histories(self, loaded: Loaded, requests: list[Request]) -> list[History]:
         """Also brings the catalogue level with them."""
         store = self.store.of(requests[0].model)
         user_ids = [request.user_id for request in requests if request.user_id is not None]
         histories, version = events.read_histories(store, user_ids)
-        if version != loaded.catalogue.version:
-            numbering = loaded.catalogue.ids
-            changed = catalogue.refresh(store, loaded.catalogue)
-            if loaded.catalogue.ids is not numbering:
-                self.releases.discard(store.model)
-                raise NoRelease(f"Model {store.model!r} was deleted while the job ran.")
-            engine.update(changed)
+        self.releases.catch_up(store.model, loaded, version)
         known = iter(histories)
         return [_NO_HISTORY if request.user_id is None else next(known) for request in requests]

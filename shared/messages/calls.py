@@ -1,11 +1,12 @@
 """A job's payload: RQ's JSON form of a call to one of rankq's job functions, and of nothing else."""
 
 import zlib
+from contextlib import suppress
 
 from pydantic_core import from_json
 
 from rankq.shared.errors import InvalidInput
-from rankq.shared.messages.fields import LARGEST_REQUEST
+from rankq.shared.messages.fields import LARGEST_RANK_REQUEST, LARGEST_REQUEST
 from rankq.shared.messages.requests import ExplainRequest, RankRequest, Request, ScoreRequest, SimilarRequest
 
 REQUEST_TYPES: dict[str, type[Request]] = {
@@ -15,16 +16,14 @@ REQUEST_TYPES: dict[str, type[Request]] = {
     "rankq.worker.jobs.explain": ExplainRequest,
 }
 FUNCTIONS = {kind: name for name, kind in REQUEST_TYPES.items()}
-TOO_LARGE = f"A request may take at most {LARGEST_REQUEST >> 20} MB as JSON."
+TOO_LARGE = f"A request takes at most {LARGEST_REQUEST >> 20} MB, or {LARGEST_RANK_REQUEST >> 20} MB to rank."
+_RANK_CALL = b'["%b"' % FUNCTIONS[RankRequest].encode()
 
 
 def encode(request: Request) -> bytes:
     """RQ reads a payload whether or not it is compressed, and compressing would cost more than the rest."""
     fields = request.__pydantic_serializer__.to_json(request, exclude_unset=True)
-    data = b'["%b",null,[%b],{}]' % (FUNCTIONS[type(request)].encode(), fields)
-    if len(data) > LARGEST_REQUEST:
-        raise InvalidInput(TOO_LARGE)
-    return data
+    return _within_limit(b'["%b",null,[%b],{}]' % (FUNCTIONS[type(request)].encode(), fields))
 
 
 def decode(data: bytes) -> Request:
@@ -43,12 +42,14 @@ def decode(data: bytes) -> Request:
 
 
 def inflate(data: bytes) -> bytes:
-    if data.startswith(b"["):
-        return data
-    try:
-        plain = zlib.decompressobj().decompress(data, LARGEST_REQUEST + 1)
-    except zlib.error:
-        return data
-    if len(plain) > LARGEST_REQUEST:
+    """As in RQ, what does not decompress is taken as it is."""
+    if not data.startswith(b"["):
+        with suppress(zlib.error):
+            data = zlib.decompressobj().decompress(data, LARGEST_RANK_REQUEST + 1)
+    return _within_limit(data)
+
+
+def _within_limit(data: bytes) -> bytes:
+    if len(data) > (LARGEST_RANK_REQUEST if data.startswith(_RANK_CALL) else LARGEST_REQUEST):
         raise InvalidInput(TOO_LARGE)
-    return plain
+    return data

@@ -12,7 +12,8 @@ from rankq.shared.errors import InvalidInput
 DEFAULT_MODEL = "default"
 MOST_RESULTS = 1_000
 MOST_LISTED = 10_000  # inline events, candidates or excluded items in one request
-LARGEST_REQUEST = 32 * 2**20  # bytes of JSON
+LARGEST_REQUEST = 8 * 2**20  # bytes of JSON
+LARGEST_RANK_REQUEST = 32 * 2**20
 MOST_QUEUED = 1_000_000
 LONGEST_ID = 512
 LAST_TIME = 32_503_680_000  # the year 3000; a larger number can only be milliseconds
@@ -55,4 +56,5 @@ class Message(BaseModel):
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]
             place = ".".join(map(str, fault["loc"]))
+            place = place if place.isprintable() and len(place) < 100 else f"{place!r:.100}"
             raise InvalidInput(f"Invalid {cls.__name__}: {place}{place and ': '}{fault['msg']}") from None

@@ -20,6 +20,10 @@ _THROUGH_A_RESTART = Retry(ExponentialBackoff(cap=0.25, base=0.01), retries=24)
 _PLAIN_REPLIES = {"decode_responses": False, "protocol": None, "legacy_responses": True, "encoding": "utf-8"}
 
 
+class _Own(redis.Redis):
+    """A connection that rankq made, and so may change."""
+
+
 def connect(
     server: str | redis.Redis | None = None, model: str = DEFAULT_MODEL, prefix: str | None = None
 ) -> Store:
@@ -32,14 +36,14 @@ def connect(
         return Store(_from_url(server or settings.redis_url), settings.prefix, model)
     if not isinstance(server, redis.Redis):
         raise InvalidInput(f"Give a Redis URL or a redis.Redis, not {type(server).__name__}.")
-    return Store(_with_plain_replies(server), settings.prefix, model)
+    return Store(_suited(server), settings.prefix, model)
 
 
 def greet(store: Store) -> None:
     """Fail at once on a wrong address or password. A server that has answered is waited for from then on."""
     with translated_errors(store):
         store.redis.ping()
-    if store.redis.get_retry() is None:
+    if isinstance(store.redis, _Own) and store.redis.get_retry() is None:
         store.redis.set_retry(_THROUGH_A_RESTART)
 
 
@@ -80,7 +84,7 @@ def _from_url(url: str) -> redis.Redis:
         if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
             raise ValueError  # a password with / or # in it, whose start would pass for the address
         # redis-py's own limit of 100 connections would fail the 101st thread of a web app.
-        server = redis.Redis.from_url(url, max_connections=10_000)
+        server = _Own.from_url(url, max_connections=10_000)
         server.connection_pool.connection_class(**server.get_connection_kwargs())  # checks the URL's options
     except (ValueError, TypeError, redis.RedisError):
         # The parser's message can quote the password.
@@ -88,15 +92,16 @@ def _from_url(url: str) -> redis.Redis:
             "The Redis URL is not valid. Write redis://[user:password@]host:6379/0, rediss://... or "
             "unix:///path, with special characters in the password percent-encoded."
         ) from None
-    return _with_plain_replies(server)
+    return _suited(server)
 
 
-def _with_plain_replies(server: redis.Redis) -> redis.Redis:
-    """RQ and the store need bytes in redis-py's default shapes. The app's own object is left as it is."""
+def _suited(server: redis.Redis) -> redis.Redis:
+    """rankq needs retries, and bytes in redis-py's default shapes. The app's own object is left as it is."""
     options = server.get_connection_kwargs()
-    if all(options.get(name, value) == value for name, value in _PLAIN_REPLIES.items()):
+    is_plain = all(options.get(name, value) == value for name, value in _PLAIN_REPLIES.items())
+    if is_plain and (isinstance(server, _Own) or server.get_retry()):
         return server
     pool: Any = copy.copy(server.connection_pool)
     pool.connection_kwargs = options | _PLAIN_REPLIES
     pool.reset()
-    return redis.Redis(connection_pool=pool)
+    return _Own(connection_pool=pool)

@@ -108,10 +108,7 @@ class Client:
 
     def enqueue_many(self, requests: Iterable[Request | Fields]) -> list[Job]:
         """If one is invalid, or the queue has no room for all, none is enqueued."""
-        checked = [
-            self._request(type(request) if type(request) in FUNCTIONS else ScoreRequest, request)
-            for request in _many(requests)
-        ]
+        checked = [self._request(_kind_of(request), request) for request in _many(requests)]
         with self._using() as store:
             return producing.enqueue(store, self._queue, checked, self._most_queued)
 
@@ -221,6 +218,10 @@ def _many(things: Iterable[Thing]) -> Iterable[Thing]:
     if isinstance(things, Mapping | Message | str) or not isinstance(things, Iterable):
         raise InvalidInput(f"Give a list, not one {type(things).__name__}.")
     return things
+
+
+def _kind_of(request: Request | Fields) -> type[Request]:
+    return type(request) if isinstance(request, Request) and type(request) in FUNCTIONS else ScoreRequest
 
 
 def _user_id(given: object) -> str:

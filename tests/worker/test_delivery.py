@@ -76,6 +76,14 @@ def test_a_worker_that_wakes_after_its_lease_has_passed_on_writes_nothing(site):
     assert_answered_once(site, jobs)
 
 
+def test_a_burst_waits_for_the_jobs_of_a_worker_that_has_just_died(site):
+    jobs = some_jobs(site, 3)
+    claiming.claim(site.store, ["rankq"], "dead", 0)
+    site.redis.pexpire(layout.lease_key(site.store, "dead"), 300)
+    site.drain()
+    assert_answered_once(site, jobs)
+
+
 def test_a_slow_batch_keeps_its_lease(site):
     jobs = some_jobs(site, 3)
 
@@ -134,7 +142,6 @@ def test_calls_that_are_sent_again_after_a_lost_reply_take_effect_once(site, mon
     jobs = some_jobs(site, 100)
     assert site.queue.count == 100
     site.drain()
-    site.drain()  # it takes back the batch whose claim was never heard
     assert_answered_once(site, jobs)
 
 

@@ -1,11 +1,13 @@
 """A worker follows the live pointer and the experiment, and no answer mixes two releases."""
 
+import gc
 import threading
+import weakref
 from dataclasses import replace
 
 import pytest
 
-from rankq import CorruptRelease, NoRelease, ScoreRequest
+from rankq import CorruptRelease, NoRelease, RankRequest, ScoreRequest
 from rankq.shared.store import experiments, models, releases
 from rankq.worker import releases as cache
 from tests.serving import eventually, ids, in_thread
@@ -51,6 +53,20 @@ def test_jobs_are_answered_while_a_release_loads(site, trained, monkeypatch):
         assert site.client.recommend("u1").release == site.release
         may_finish.set()
         eventually(lambda: site.client.recommend("u1").release == newest)
+
+
+def test_a_replaced_release_is_freed_with_no_full_garbage_collection(site, trained):
+    """A worker runs none, so a reference cycle in a release would keep it for good."""
+    site.answer(REQUEST | {"exclude": ["i1"], "exclude_tags": ["tea"], "caps": {"brand": 2}})
+    arrays = site.worker.scorer.releases.get("default").by_id[site.release].engine.release.arrays
+    old = [weakref.ref(array) for array in arrays.values()]
+    del arrays
+    gc.collect()  # which makes the release old
+    site.client.enqueue(RankRequest(candidates=[]))
+    site.drain()
+    trained.publish(site.store)
+    site.drain()
+    assert not any(array() is not None for array in old)
 
 
 def test_a_corrupt_release_is_refused_and_the_worker_keeps_its_own(site, trained):

@@ -12,7 +12,7 @@ from rq.suspension import WORKERS_SUSPENDED
 
 from rankq.shared.errors import InvalidInput, JobFailed
 from rankq.shared.messages import calls
-from rankq.shared.messages.fields import LARGEST_REQUEST
+from rankq.shared.messages.fields import LARGEST_RANK_REQUEST
 from rankq.shared.messages.requests import Request
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
@@ -51,7 +51,7 @@ local function take(place, id)
   if deaths > 0 and #jobs > 0 then call('LPUSH', QUEUE .. queue, id) return false end
   local size, fault = call('HSTRLEN', job, 'data'), ''
   if deaths >= {MOST_DEATHS} then fault = 'deadly'
-  elseif size > {LARGEST_REQUEST} then fault = 'large'
+  elseif size > {LARGEST_RANK_REQUEST} then fault = 'large'
   elseif given(on_success) or given(on_failure) or given(on_stopped) or given(hooks) then fault = 'callback'
   elseif size == 0 or not WAITING[status or ''] or (given(timeout) and not tonumber(timeout))
     or not (whole(result_ttl) and whole(failure_ttl) and whole(repeats)) then fault = 'malformed' end

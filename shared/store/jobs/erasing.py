@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from rq.job import Job
 from rq.queue import Queue
-from rq.results import Result
 
 from rankq.shared.errors import InvalidInput
 from rankq.shared.messages import calls
@@ -131,10 +129,10 @@ def _payloads(store: Store, queue: Queue) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _delete(store: Store, queue: Queue, job_id: bytes) -> None:
-    key = Job.key_for("").encode() + job_id
+    key = layout.job_key(job_id)
     status, lease = store.redis.hmget(key, "status", layout.LEASE)
     with store.redis.pipeline(transaction=False) as pipe:
-        pipe.delete(key, Result.get_key("").encode() + job_id)
+        pipe.delete(key, layout.RESULTS_PREFIX.encode() + job_id)
         if status == b"queued":
             pipe.lrem(queue.key, 0, job_id)
         for registry in _registries(queue):

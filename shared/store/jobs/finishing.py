@@ -15,7 +15,7 @@ from rq.results import Result
 from rq.serializers import JSONSerializer
 
 from rankq.shared.messages import calls
-from rankq.shared.messages.fields import LARGEST_REQUEST
+from rankq.shared.messages.fields import LARGEST_RANK_REQUEST
 from rankq.shared.store import lists, log, tombstones
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.jobs.claiming import Batch, Claimed
@@ -110,7 +110,7 @@ def finish(store: Store, batch: Batch, queue: str, successes: Sequence[Success])
 def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
     """RQ's own way: retry the job if it asks for that, or move it to the failed registry."""
     queue = layout.rq_queue(store, claimed.queue)
-    key = Job.key_for("").encode() + claimed.id
+    key = layout.job_key(claimed.id)
 
     def write(pipe: Any) -> None:
         if pipe.hmget(key, "status", layout.LEASE) != [b"started", batch.lease.encode()]:
@@ -136,7 +136,7 @@ def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
 def run_sequel(store: Store, queue_name: str, job_id: bytes, lease: str) -> None:
     """What RQ does after a job: enqueue its dependents, repeat it, and free its slot. Safe to run twice."""
     queue = layout.rq_queue(store, queue_name)
-    key = Job.key_for("").encode() + job_id
+    key = layout.job_key(job_id)
 
     def write(pipe: Any) -> Job | None:
         job = None
@@ -158,10 +158,10 @@ def run_sequel(store: Store, queue_name: str, job_id: bytes, lease: str) -> None
 def _salvage(pipe: Any, store: Store, key: bytes) -> tuple[Job, bool]:
     """The job, and whether its hash was damaged: then only its payload is kept, so that RQ can show it."""
     job = Job(connection=store.redis, serializer=JSONSerializer)
-    job._id = key.decode(errors="replace").removeprefix(Job.key_for(""))
+    job._id = key.decode(errors="replace").removeprefix(layout.JOB_PREFIX)
     data = b"null"
     try:
-        if pipe.hstrlen(key, "data") <= LARGEST_REQUEST:
+        if pipe.hstrlen(key, "data") <= LARGEST_RANK_REQUEST:
             fields = pipe.hgetall(key)
             data = calls.inflate(fields[b"data"])  # RQ would inflate it without a limit
             job.restore(fields)

@@ -17,21 +17,28 @@ DEATHS = "rankq_deaths"  # how many workers were lost while they held it
 ANSWERED = "rankq_answered"  # its id has served as a request id
 AWAITED = "rankq_awaited"  # the hash expires when the caller stops waiting
 
+JOB_PREFIX: str = Job.key_for("")
+RESULTS_PREFIX: str = Result.get_key("")  # type: ignore[no-untyped-call]
+
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _PREFIXES = {
-    "JOB": Job.key_for(""),
-    "RESULTS": Result.get_key(""),
+    "JOB": JOB_PREFIX,
+    "RESULTS": RESULTS_PREFIX,
     "QUEUE": Queue.redis_queue_namespace_prefix,
     "STARTED": StartedJobRegistry.key_template.format(""),
     "FINISHED": FinishedJobRegistry.key_template.format(""),
     "SCHEDULED": ScheduledJobRegistry.key_template.format(""),
-    "DEPENDENTS": Job.dependents_key_for("").removeprefix(Job.key_for("")),  # a suffix
+    "DEPENDENTS": Job.dependents_key_for("").removeprefix(JOB_PREFIX),  # a suffix
 }
 _FIELDS = {"LEASE": LEASE, "DEATHS": DEATHS, "ANSWERED": ANSWERED, "AWAITED": AWAITED}
 LUA = "local call = redis.call\n" + "".join(
     f"local {name} = {json.dumps(text, ensure_ascii=False)}\n" for name, text in (_PREFIXES | _FIELDS).items()
 )
+
+
+def job_key(job_id: bytes) -> bytes:
+    return JOB_PREFIX.encode() + job_id
 
 
 def default_queue(store: Store) -> str:

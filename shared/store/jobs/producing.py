@@ -151,7 +151,9 @@ def _look(store: Store, queue: str, job_id: str, withdraw: bool) -> tuple[bytes,
 def _next_result(store: Store, job_id: str, after: bytes, seconds: float) -> dict[bytes, bytes] | None:
     # A longer block would run into the socket's timeout.
     longest = min(1.0, (store.redis.get_connection_kwargs().get("socket_timeout") or 2.0) / 2)
-    streams = store.redis.xread({Result.get_key(job_id): after}, block=int(min(seconds, longest) * 1000) + 1)
+    streams = store.redis.xread(
+        {layout.RESULTS_PREFIX + job_id: after}, block=int(min(seconds, longest) * 1000) + 1
+    )
     return streams[0][1][-1][1] if streams else None
 
 

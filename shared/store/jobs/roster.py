@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from redis.exceptions import NoPermissionError
-from rq import VERSION, Queue, Worker
+from rq import Queue, Worker
 from rq.command import PUBSUB_CHANNEL_TEMPLATE
-from rq.job import Job
 from rq.suspension import is_suspended
+from rq.version import VERSION
 from rq.worker_registration import REDIS_WORKER_KEYS, WORKERS_BY_QUEUE_KEY
 
 from rankq.shared.store.jobs import layout
@@ -89,7 +89,7 @@ def queue_state(store: Store, name: str) -> QueueState:
     queue = layout.rq_queue(store, name)
     workers = store.redis.smembers(WORKERS_BY_QUEUE_KEY % name)
     first = store.redis.lindex(queue.key, 0)
-    enqueued_at = first and store.redis.hget(Job.key_for("").encode() + first, "enqueued_at")
+    enqueued_at = first and store.redis.hget(layout.job_key(first), "enqueued_at")
     try:
         oldest = max(time.time() - datetime.fromisoformat(enqueued_at.decode()).timestamp(), 0.0)
     except (AttributeError, ValueError):  # an empty queue, or a job that the worker will drop or fail

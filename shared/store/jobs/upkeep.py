@@ -59,6 +59,11 @@ def run(store: Store, queue: str) -> int:
     return int(requeued)
 
 
+def in_hand(store: Store, queue: str) -> int:
+    """How many jobs workers hold, the dead ones too."""
+    return int(store.redis.zcount(layout.rq_queue(store, queue).started_job_registry.key, "+inf", "+inf"))
+
+
 def tidy(store: Store, queue_name: str) -> None:
     """RQ's own chores, which are rarely needed."""
     queue = layout.rq_queue(store, queue_name)

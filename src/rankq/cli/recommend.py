@@ -82,7 +82,7 @@ def _read(path: Path, defaults: dict[str, object]) -> list[tuple[str, "Request"]
 
     from rankq.shared.messages.requests import RankRequest, ScoreRequest, SimilarRequest
 
-    requests = []
+    requests: list[tuple[str, Request]] = []
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
