@@ -80,6 +80,11 @@ def measure_on(bench: rig.Rig) -> Iterator[Figure]:
         for case, ours in zip(CASES, costs, strict=True):
             yield Figure(f"{name} with {case}", ours, plain, unit, "plain", _TARGET)
 
+    def by_brand() -> float:
+        return rig.milliseconds(partial(scorer.score_one, ScoreRequest(filters={"brand": BRANDS[0]})))
+
+    scoring(dict)
+    yield Figure("The first request that names an attribute", by_brand(), by_brand(), "ms", "the second")
     yield from beside_plain("Scoring alone, in batches,", "µs", 41, scoring)
     yield _during_a_stream(bench, partial(scoring, _filters))
     with bench.worker() as worker:

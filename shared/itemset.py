@@ -1,5 +1,7 @@
 """Sets of item indexes, a bit an item. A query carries one: the items that it may be given."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rankq.shared.arrays import Array, Bytes, Ints, Offsets, kernel
@@ -17,6 +19,14 @@ def of(items: Ints, capacity: int) -> Bytes:
     bits = np.zeros(capacity // 8, np.uint8)
     put(bits, items, True)
     return bits
+
+
+def union(sets: Sequence[Bytes]) -> Bytes:
+    """A lone set is returned as it is."""
+    joined = sets[0] if len(sets) == 1 else sets[0] | sets[1]
+    for other in sets[2:]:
+        joined |= other
+    return joined
 
 
 @kernel
@@ -62,6 +72,6 @@ def first_shared(one: Bytes, other: Bytes, count: int) -> Ints:
             if size == count:
                 return found
             found[size] = item
-            size += np.int64(left & np.uint64(1))
+            size += 1 if left & np.uint64(1) else 0
             left, item = left >> np.uint64(1), item + 1
     return found[:size]

@@ -44,7 +44,7 @@ class Aligned:
     def __call__(self, columns: Floats) -> Floats:
         if self.same:
             return columns
-        aligned = columns[self.rows]
+        aligned: Floats = columns[self.rows]
         aligned[self.rows < 0] = np.nan
         return aligned
 

@@ -57,4 +57,5 @@ class Snapshot:
 
 
 def _signal_types() -> dict[str, type[Signal]]:
-    return {kind.name: kind for kind in (*channel_types(), *SIGNAL_TYPES)}
+    kinds: list[type[Signal]] = [*channel_types(), *SIGNAL_TYPES]
+    return {kind.name: kind for kind in kinds}

@@ -59,7 +59,7 @@ def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grades_of: Gr
     grades = grade(records, grades_of(tuple(types)))
     events = Events(records["time"].copy(), records["item"].astype(np.int32), grades)
     at = np.array([now if asked.at is None else asked.at for asked in batch], np.float64)
-    return Timelines(events, records["type"], types, np.array(starts), np.array(ends), at)
+    return Timelines(events, records["type"].copy(), types, np.array(starts), np.array(ends), at)
 
 
 def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: list[str]) -> Array:

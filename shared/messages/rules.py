@@ -71,7 +71,9 @@ class Range(Message):
         return self
 
 
-def _kind(condition: object) -> str:
+def _kind(condition: object) -> str | None:
+    if condition is None:
+        return None
     if isinstance(condition, dict | Range):
         return "range"
     return "one of" if isinstance(condition, list | tuple | set | frozenset) else "equal"
@@ -82,10 +84,11 @@ Condition = Annotated[
     Annotated[Value, Tag("equal")]
     | Annotated[list[Value], Field(max_length=MOST_LISTED), Tag("one of")]
     | Annotated[Range, Tag("range")],
-    Discriminator(_kind),
+    Discriminator(_kind, custom_error_type="filter", custom_error_message="give a value, a list or a range"),
 ]
 Filters = Annotated[dict[str, Condition], Field(max_length=MOST_CONDITIONS)]
 Tags = Annotated[list[Id], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
+Types = Annotated[list[EventType], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1, le=MOST_PAGED)]
 
 
@@ -106,7 +109,7 @@ class Boost(Message):
 
 class Rules(Message):
     exclude: list[Id] | None = Field(None, max_length=MOST_LISTED)
-    exclude_seen: bool | Annotated[list[EventType], Field(max_length=MOST_CONDITIONS)] | None = None
+    exclude_seen: bool | Types | None = Field(None, union_mode="left_to_right")
     require_tags: Tags | None = None
     exclude_tags: Tags | None = None
     filters: Filters | None = None

@@ -1,12 +1,13 @@
 """The catalogue's attributes as columns. Each is built when a rule first names it, and then kept current."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from itertools import chain
 from math import inf, nextafter
+from typing import Any
 
 import numpy as np
 
+from rankq.shared import itemset
 from rankq.shared.arrays import Array, Bytes, Ints
 from rankq.shared.item_index import ItemIndex
 from rankq.shared.messages.rules import Range, Value
@@ -47,7 +48,7 @@ class Labels:
         for value in wanted:
             if value not in cached:
                 cached[value] = self.with_codes([self._codes.get(values.label(value), -1)])
-        return reduce(np.bitwise_or, map(cached.__getitem__, wanted))
+        return itemset.union([cached[value] for value in wanted])
 
     def with_codes(self, codes: Iterable[int]) -> Bytes:
         keys = np.array(sorted(codes), np.float64)
@@ -55,7 +56,7 @@ class Labels:
 
     def _read(self, indexes: Iterable[int]) -> list[tuple[int, ...]]:
         fields, name, unstated = self._index.fields, self._name, _UNSTATED.get(self._name)
-        found = [fields[item].get(name, unstated) for item in indexes]
+        found: list[Any] = [fields[item].get(name, unstated) for item in indexes]
         # Values repeat, so each is labelled once.
         keys = [_hashable(value) if type(value) in (list, dict) else value for value in found]
         codes = {

@@ -1,11 +1,12 @@
 """Hides what a user has had, by any event or by events of some types."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from rankq.shared import itemset
-from rankq.shared.arrays import Bytes
+from rankq.shared.arrays import Array, Bytes, Ints, kernel
 from rankq.shared.history import SEEN, TYPE_BITS, History
 from rankq.shared.item_index import ItemIndex
 from rankq.shared.timelines import Asked, Timelines
@@ -28,11 +29,26 @@ def hide_seen(
 def _hide_by_type(
     eligible: Bytes, types: Hidden, lines: Timelines, q: int, history: History, index: ItemIndex
 ) -> None:
-    counts = np.array([isinstance(types, bool) or name in types for name in lines.types], bool)
+    counts = _counted(types if isinstance(types, bool) else tuple(types), tuple(lines.types))
     own = slice(lines.starts[q], lines.ends[q])
-    itemset.put(eligible, lines.events.item[own][counts.take(lines.type[own])], False)
+    _hide(eligible, lines.events.item[own], lines.type[own], counts)
     if history.older_seen:
         older = np.frombuffer(history.older_seen, SEEN)
-        if types is not True:
-            older = older[counts.take(older & (2**TYPE_BITS - 1))]
-        itemset.put(eligible, index.of_numbers(older >> TYPE_BITS), False)
+        _hide(eligible, index.of_numbers(older >> TYPE_BITS), older.astype(np.uint8), counts)  # the low byte
+
+
+@lru_cache(maxsize=64)
+def _counted(hidden: bool | tuple[str, ...], types: tuple[str, ...]) -> Array:
+    """By type number."""
+    counts = np.full(2**TYPE_BITS, hidden is True)
+    if isinstance(hidden, tuple):
+        counts[: len(types)] = [name in hidden for name in types]
+    return counts
+
+
+@kernel
+def _hide(eligible: Bytes, items: Ints, types: Bytes, counts: Array) -> None:
+    for event in range(len(items)):
+        item = items[event]
+        if item >= 0 and counts[types[event]]:
+            eligible[item >> 3] &= 255 - (1 << (item & 7))

@@ -85,6 +85,7 @@ def test_a_bad_request_fails_alone_and_names_its_fault(shelf):
         ({"filters": {"price": {"mn": 1}}}, "price.range.mn"),
         ({"filters": {"price": {}}}, "needs min, max"),
         ({"filters": {"price": {"min": "soon"}}}, "ISO 8601"),
+        ({"filters": {"price": None}}, "a value, a list or a range"),
         ({"boosts": [{"factor": 2}]}, "needs items, tags or filters"),
         ({"boosts": {"i1": -1}}, "factor"),
         ({"boosts": {"tags": ["a"], "factor": 2}}, "a list such as"),
@@ -101,7 +102,9 @@ def test_malformed_rules_are_refused_with_the_cause(rules, words):
 @pytest.mark.filterwarnings("error")
 def test_rules_survive_the_trip_through_a_job():
     filters = {"a": 7, "b": ("x", True), "c": {"gte": "2026-01-01"}}
-    request = ScoreRequest(filters=filters, boosts={7: 2}, pins=[7, "i2"], require_tags="tea")
+    request = ScoreRequest(
+        filters=filters, boosts={7: 2}, pins=[7, "i2"], require_tags="tea", exclude_seen="cart"
+    )
     assert calls.decode(calls.encode(request)) == request
     assert request.pins == {"7": 1, "i2": 2}
 
@@ -142,7 +145,7 @@ def test_seen_items_are_hidden_by_type_however_old(shelf):
     def hidden(types):
         return {f"i{n}" for n in range(120)} - set(shelf.ids("old", n=120, events=inline, exclude_seen=types))
 
-    assert hidden(["purchase"]) == {"i1", "i3"}
+    assert hidden(["purchase"]) == hidden("purchase") == {"i1", "i3"}
     assert hidden(["glance", "view"]) == {"i2", "i4"}
     assert hidden(True) == {"i1", "i2", "i3", "i4"}
     assert hidden([]) == hidden(False) == set()
