@@ -17,10 +17,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile with Numba, cached on disk. Sums may be reordered, but NaN keeps its meaning."""
+    """Compile with Numba, cached on disk. Without fast math, a row's result is the same in any batch."""
     import numba
 
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
     return cast(Function, compiled(function))
 
 

@@ -20,13 +20,22 @@ _USUAL_TYPES = {
 }
 _USUAL_GRADES = {name: grade for grade, names in _USUAL_TYPES.items() for name in names.split()}
 _RATING_TYPES = frozenset({"rating", "rate", "rated", "review", "stars"})
-_RATING_SCALES = (1.0, 5.0, 10.0, 100.0)
+_RATING_SCALES = (5.0, 10.0, 100.0)
+_HIGHEST_GRADE = 30.0
 _USUAL_SCALE = 5.0
 _HIGHEST_DISLIKE = 0.4  # of the scale: two stars out of five
 
 
 def _letters(event_type: str) -> str:
     return "".join(filter(str.isalpha, event_type))
+
+
+def _scale(ratings: Array, alone: bool) -> float:
+    """Ratings of at most 1 are thumbs if some are lower, and a mere mark if the log has nothing else."""
+    best = float(np.quantile(ratings, 0.999, method="higher"))
+    if ratings.max() <= 1 and (alone or ratings.min() < 0.5):
+        return 1.0
+    return next((scale for scale in _RATING_SCALES if best <= scale), best)
 
 
 @dataclass(frozen=True)
@@ -38,13 +47,14 @@ class Grading:
     def measure(cls, types: Sequence[str], events: Array, grades: Mapping[str, float]) -> Self:
         if unknown := sorted(set(grades) - set(types)):
             raise InvalidInput(f"No event has the graded type {unknown[0]!r}. The types are {sorted(types)}.")
+        if not all(0 <= value <= _HIGHEST_GRADE for value in grades.values()):
+            raise InvalidInput(f"A grade must be from 0 to {_HIGHEST_GRADE:.0f}, where 0 is a dislike.")
         scales = {}
         for number, name in enumerate(types):
             if _letters(name) in _RATING_TYPES:
                 values = events["value"][events["type"] == number]
                 if len(values := values[~np.isnan(values)]):
-                    best = float(np.quantile(values, 0.99))
-                    scales[name] = next((scale for scale in _RATING_SCALES if best <= scale), best)
+                    scales[name] = _scale(values, alone=len(values) == len(events))
         return cls(dict(grades), scales)
 
     def by_type(self, types: Sequence[str]) -> Floats:

@@ -75,7 +75,7 @@ def summarise(
         item=np.empty(room, np.int32),
         share=np.zeros((room, len(VIEWS)), np.float32),
         weight=np.empty((room, len(VIEWS)), np.float32),
-        visits=np.empty((room, 6), np.float32),
+        visits=np.zeros((room, 6), np.float32),
         activity=np.full((len(at), 5), np.nan, np.float32),
         attributes=attributes,
         eligible=eligible,
@@ -111,6 +111,32 @@ def _sort(items: Ints, start: int, end: int) -> None:
 
 
 @kernel
+def _add_new_items(event_item: Ints, begin: int, end: int, slot: Ints, item: Ints, count: int) -> int:
+    """Give an entry to each item of a moment that has none yet. Returns the new count of entries."""
+    known = count
+    for event in range(begin, end):
+        found = event_item[event]
+        if found >= 0 and slot[found] == 0:
+            slot[found], item[count] = 1, found
+            count += 1
+    _sort(item, known, count)
+    for entry in range(known, count):
+        slot[item[entry]] = entry + 1
+    return count
+
+
+@kernel
+def _add_visit(visits: Floats, entry: int, moments_ago: int, since: float, grade: float) -> None:
+    if visits[entry, TIMES] == 0:
+        visits[entry, MOMENTS_AGO], visits[entry, SINCE_LAST] = moments_ago, since
+        visits[entry, LAST_GRADE], visits[entry, SINCE_SECOND_LAST] = grade, np.nan
+    elif visits[entry, TIMES] == 1:
+        visits[entry, SINCE_SECOND_LAST] = since
+    visits[entry, TIMES] += 1
+    visits[entry, SINCE_FIRST] = since
+
+
+@kernel
 def _walk_histories(
     time: Times,
     event_item: Ints,
@@ -126,46 +152,35 @@ def _walk_histories(
     activity: Floats,
 ) -> None:
     """Go back through each history, a moment at a time. slot[item] is the item's entry plus 1."""
-    count = 0
+    count, pending = 0, np.zeros(WINDOW, np.float32)
     for q in range(len(at)):
         first, end = _window_start(time, starts[q], ends[q]), ends[q]
         activity[q, EVENTS] = end - first
         moments, recent, lasting = 0, 1.0, 1.0
         while end > first:
-            begin, known = end, count
-            while begin > first and time[begin - 1] == time[end - 1]:
+            begin = end - 1
+            while begin > first and time[begin - 1] == time[begin]:
                 begin -= 1
-                if event_item[begin] >= 0 and slot[event_item[begin]] == 0:
-                    slot[event_item[begin]] = 1
-                    item[count] = event_item[begin]
-                    count += 1
-            _sort(item, known, count)
+            count = _add_new_items(event_item, begin, end, slot, item, count)
             since = max(at[q] - time[begin], 0.0)
-            for entry in range(known, count):
-                slot[item[entry]] = entry + 1
-                visits[entry, TIMES], visits[entry, MOMENTS_AGO] = 0, moments
-                visits[entry, SINCE_LAST], visits[entry, SINCE_SECOND_LAST] = since, np.nan
-                visits[entry, LAST_GRADE] = np.inf
+            # An item counts once a moment, at its best grade, but a dislike beats them all.
             for event in range(begin, end):
-                if event_item[event] < 0:
-                    continue
+                if event_item[event] >= 0:
+                    own = slot[event_item[event]] - 1 - offsets[q]
+                    pending[own] = max(pending[own], grade[event] if grade[event] > 0 else np.inf)
+            for event in range(begin, end):
                 entry = slot[event_item[event]] - 1
-                visits[entry, TIMES] += 1
-                visits[entry, SINCE_FIRST] = since
-                if entry >= known:
-                    visits[entry, LAST_GRADE] = min(visits[entry, LAST_GRADE], grade[event])
-                elif np.isnan(visits[entry, SINCE_SECOND_LAST]):
-                    visits[entry, SINCE_SECOND_LAST] = since
-                # A return or a low rating also takes back the likes before it.
-                liking = np.sqrt(grade[event]) if visits[entry, LAST_GRADE] > 0 else 0.0
-                share[entry, LAST] += liking if moments == 0 else 0.0
-                share[entry, RECENT] += liking * recent
-                share[entry, LASTING] += liking * lasting
-                share[entry, ALL] += liking
-            if moments == 0:
-                activity[q, IDLE] = since
-            elif moments == 1:
-                activity[q, LAST_GAP] = time[end] - time[begin]
+                if event_item[event] >= 0 and (best := pending[entry - offsets[q]]) > 0:
+                    pending[entry - offsets[q]], best = 0, best if best < np.inf else np.float32(0)
+                    _add_visit(visits, entry, moments, since, best)
+                    # A return or a low rating also takes back the likes before it.
+                    liking = np.sqrt(best) if visits[entry, LAST_GRADE] > 0 else 0.0
+                    share[entry, LAST] += liking if moments == 0 else 0.0
+                    share[entry, RECENT] += liking * recent
+                    share[entry, LASTING] += liking * lasting
+                    share[entry, ALL] += liking
+            if moments < 2:
+                activity[q, LAST_GAP if moments else IDLE] = time[end] - time[begin] if moments else since
             activity[q, TENURE] = since
             moments, end = moments + 1, begin
             # Tiny floats are slow to multiply, so a weight that no longer matters becomes 0.

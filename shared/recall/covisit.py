@@ -16,5 +16,5 @@ class Covisit(ItemToItem):
 
     @classmethod
     def build(cls, past: Past) -> Arrays | None:
-        table = nearby(past, before=20, after=20, same_moment=1.0, damping=0.3, width=150)
+        table = nearby(past, before=12, after=12, same_moment=1.0, damping=0.35, width=150)
         return table.stored() if len(table.items) else None

@@ -9,8 +9,8 @@ from rankq.shared.recall.kit.item_to_item import ItemToItem
 from rankq.shared.recall.kit.past import Past
 from rankq.shared.recall.kit.table import Table
 
-_MOST_ITEMS = 3_000  # the work grows with its cube
-_RIDGE = 250.0
+_MOST_ITEMS = 2_000  # the work grows with its cube
+_RIDGE = 100.0
 _NEGLIGIBLE = 1e-3
 
 
@@ -27,7 +27,7 @@ class Ease(ItemToItem):
         head = np.sort(np.argsort(-past.fans, kind="stable")[: min(_MOST_ITEMS, (past.fans > 1).sum())])
         if len(head) < 2:
             return None
-        liked = past.matrix[:, head]
+        liked = past.episodes[:, head]
         gram = (liked.T @ liked).toarray(order="F")
         gram[np.diag_indices_from(gram)] += max(_RIDGE, gram.diagonal().mean() / 2)
         upper, _ = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, kernel
 from rankq.shared.itemset import contains
-from rankq.shared.queries import LASTING, VIEWS, Candidates, Queries
+from rankq.shared.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Channel
 from rankq.shared.recall.kit.item_to_item import VIEW_FEATURES, compare_views
 from rankq.shared.recall.kit.past import DIMENSIONS, Past
@@ -84,8 +84,17 @@ def _cosines(vectors: Floats, tastes: Floats, offsets: Offsets, items: Ints, out
         for row in range(offsets[q], offsets[q + 1]):
             item = items[row]
             if item < len(vectors):
-                for view in range(len(VIEWS)):
-                    total = np.float32(0)
-                    for d in range(DIMENSIONS):
-                        total += tastes[q, view, d] * vectors[item, d]
-                    out[view, row] = total
+                # Four sums side by side do not wait for each other.
+                last = recent = lasting = overall = np.float32(0)
+                for d in range(DIMENSIONS):
+                    part = vectors[item, d]
+                    last += tastes[q, LAST, d] * part
+                    recent += tastes[q, RECENT, d] * part
+                    lasting += tastes[q, LASTING, d] * part
+                    overall += tastes[q, ALL, d] * part
+                out[LAST, row], out[RECENT, row], out[LASTING, row], out[ALL, row] = (
+                    last,
+                    recent,
+                    lasting,
+                    overall,
+                )

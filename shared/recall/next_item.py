@@ -15,5 +15,5 @@ class NextItem(ItemToItem):
 
     @classmethod
     def build(cls, past: Past) -> Arrays | None:
-        table = nearby(past, before=0, after=3, same_moment=0.0, damping=0.0, width=100)
+        table = nearby(past, before=0, after=6, same_moment=0.0, damping=0.0, width=100)
         return table.stored() if len(table.items) else None

@@ -1,11 +1,10 @@
 """The gate's checks of a new release against the live one."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
+from rankq.shared.arrays import Array
 from rankq.shared.ranker import ranker_of
 from rankq.shared.release import Release
 from rankq.shared.snapshot import Snapshot
@@ -20,6 +19,8 @@ from rankq.trainer.options import TrainOptions
 _SURGE_SHARE = 0.01  # of all that was added since the live release
 _SURGE_GROWTH = 5  # times the item's share before
 _SUSPECT_SHARE = 0.8  # of a user's events
+_TREND_SHARE = 0.6  # of a surge, on one item
+_TREND_TOLERANCE = 0.3  # about what it costs to move every list down a place
 _REWRITTEN = 0.02  # the growth of the past that counts as a rewrite
 
 
@@ -32,7 +33,7 @@ class Surge(NamedTuple):
     """Items whose events have leapt. A flood of bots must not be what a release is judged on."""
 
     suspects: Array  # by user: whether nearly all that they did is on those items
-    excused: int | None  # the first of them may be an honest trend, so no release gains or loses by it
+    is_trend: bool  # one item that takes off is what retraining is meant to follow
 
 
 def hold_out_record(log: Log, split: Split) -> dict[str, Any]:
@@ -61,10 +62,10 @@ def _fresh_events(log: Log, new: Release, live: Release, surge: Surge, seed: int
     moments = questions(Split(clean := log.take(honest), since, np.inf))
     if len(np.unique(clean.user[clean.moment_offsets[moments]])) < gate.FEWEST_UNITS:
         return Verdict(None, ["Too few events came after the live release to compare the two on new ones."])
-    # The suspects' events go into the tables whatever their time, as they will in the published ones.
-    tables = tables_before(log.take(~honest | (log.time < since)), np.inf, seed)
-    ours = _sit(clean, tables, new, moments, surge)
-    return _judge("On events that neither has seen", ours, _sit(clean, None, live, moments, surge))
+    # A flood goes into the tables whatever its time, as it will in the published ones.
+    tables = tables_before(log.take((log.time < since) | (~honest & (not surge.is_trend))), np.inf, seed)
+    ours = _sit(clean, tables, new, moments)
+    return _judge("On events that neither has seen", ours, _sit(clean, None, live, moments))
 
 
 def _published_tables(log: Log, new: Release, live: Release, surge: Surge, seed: int) -> Verdict:
@@ -73,8 +74,9 @@ def _published_tables(log: Log, new: Release, live: Release, surge: Surge, seed:
     moments = questions(Split(clean, float(np.quantile(clean.time, 0.95)), np.inf)) if len(clean) else None
     if moments is None or not len(moments):
         return Verdict(None, [])
-    ours, theirs = (_sit(clean, None, release, moments, surge) for release in (new, live))
-    return _judge("With its tables rebuilt on all events", ours, theirs)._replace(notes=[])
+    ours, theirs = (_sit(clean, None, release, moments) for release in (new, live))
+    tolerance = _TREND_TOLERANCE if surge.is_trend else gate.TOLERANCE
+    return _judge("With its tables rebuilt on all events", ours, theirs, tolerance)._replace(notes=[])
 
 
 def _rewritten_past(log: Log, new: Release, live: Release, surge: Surge, seed: int) -> Verdict:
@@ -87,7 +89,7 @@ def _rewritten_past(log: Log, new: Release, live: Release, surge: Surge, seed: i
     moments = questions(Split(past, record["since"], np.inf))
     if not len(moments) or past.time.min() >= record["since"]:
         return Verdict(None, [])
-    exam = _sit(past, tables_before(past, record["since"], seed), new, moments, surge._replace(excused=None))
+    exam = _sit(past, tables_before(past, record["since"], seed), new, moments)
     figures, before = exam.ndcg(new.id), contenders[0]["ndcg"]["mean"]
     finding = (
         f"With {added:,} backdated events, NDCG@10 on the live release's own hold-out "
@@ -116,21 +118,16 @@ def _surge(log: Log, live: Release) -> Surge:
     share = growth / max(growth.sum(), 1)
     surging = (share > _SURGE_SHARE) & (share > _SURGE_GROWTH * before / before.sum())
     suspects = np.bincount(log.user, surging[log.item]) > _SUSPECT_SHARE * np.diff(log.user_offsets)
-    return Surge(suspects, int(np.argmax(growth * surging)) if surging.any() else None)
+    return Surge(suspects, bool((growth * surging).max() > _TREND_SHARE * growth[surging].sum()))
 
 
-def _sit(log: Log, tables: Tables | None, release: Release, moments: Array, surge: Surge) -> Exam:
+def _sit(log: Log, tables: Tables | None, release: Release, moments: Array) -> Exam:
     """With the release's ranker, and its own tables unless others are given."""
-    tables = tables or _tables_of(release, log)
-    exam = sit(log, tables, moments, {release.id: ranker_of(release, tables.snapshot)})
-    if surge.excused is None:
-        return exam
-    scores: Floats = exam.scores[release.id]
-    excused = exam.candidates.item == tables.index[surge.excused]
-    return replace(exam, scores={release.id: np.where(excused, np.float32(-1), scores)})
+    tables = tables or tables_of(release, log)
+    return sit(log, tables, moments, {release.id: ranker_of(release, tables.snapshot)})
 
 
-def _tables_of(release: Release, log: Log) -> Tables:
+def tables_of(release: Release, log: Log) -> Tables:
     settings = release.settings
     place = {item_id: index for index, item_id in enumerate(settings["items"])}
     index = np.array([place.get(item_id, -1) for item_id in log.item_ids], np.int32)
@@ -139,9 +136,9 @@ def _tables_of(release: Release, log: Log) -> Tables:
     )
 
 
-def _judge(where: str, ours: Exam, theirs: Exam) -> Verdict:
+def _judge(where: str, ours: Exam, theirs: Exam, tolerance: float = gate.TOLERANCE) -> Verdict:
     new, live = (exam.ndcg(next(iter(exam.scores))) for exam in (ours, theirs))
     finding = (
         f"{where}, NDCG@10 is {formulas.mean(new):.4f} against the live release's {formulas.mean(live):.4f}."
     )
-    return Verdict(finding if gate.clearly_worse(new, live, ours.users) else None, [finding])
+    return Verdict(finding if gate.clearly_worse(new, live, ours.users, tolerance) else None, [finding])

@@ -52,6 +52,7 @@ def past_before(log: Log, until: float, seed: int) -> tuple[Past, Ints]:
         moment[liked],
         known.time[liked],
         pairs.age[pair_of_event[liked]],
+        pairs.strength[pair_of_event[liked]],
     )
     old_numbers = known.user[starts_of_runs(user)].tolist() if log.user_fields else []
     impressions, clicks = _exposure(log, until)

@@ -39,7 +39,8 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
     return moments[np.argsort(time[moments], kind="stable")]
 
 
-def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
+def replay(log: Log, tables: Tables, moments: Array, latest: float = np.inf) -> Iterator[Replayed]:
+    """Each is asked at its own time, or at `latest` if that is earlier."""
     events = Events(log.time, tables.index[log.item], log.grade)
     every_item = itemset.pack(np.ones(tables.snapshot.items, bool))
     for done in range(0, len(moments), _BATCH):
@@ -51,7 +52,7 @@ def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
         if tables.exclude_seen:
             itemset.remove(eligible, events.item, starts, ends)
         attributes = [log.user_fields.get(user) for user in users.tolist()]
-        queries = summarise(events, starts, ends, log.time[ends], attributes, eligible)
+        queries = summarise(events, starts, ends, log.time[ends].clip(max=latest), attributes, eligible)
         yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
 
 

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from rankq.shared.arrays import Array, Floats, Ints, Times
 
 DIMENSIONS = 48
+_EPISODE = 40  # events
+_HALF_LIFE = 0.5
 
 
 class Likes(NamedTuple):
@@ -19,7 +21,8 @@ class Likes(NamedTuple):
     item: Ints
     moment: Ints  # rises by 1 with each of a user's moments
     time: Times
-    age: Floats
+    age: Floats  # of its pair
+    strength: Floats  # of its pair
 
 
 class Pairs(NamedTuple):
@@ -65,10 +68,34 @@ class Past:
         return np.bincount(self.matrix.indices, minlength=self.items).astype(np.float32)
 
     @cached_property
+    def episodes(self) -> Any:
+        """[episodes, items]: long histories cut into overlapping stretches, the newer ones weighing more.
+
+        Items that one user had years apart say little about each other. No moment is cut in two.
+        """
+        user, item, moment, _, age, strength = self.likes
+        starts = np.searchsorted(user, np.arange(self.users + 1))
+        later = starts[user + 1] - np.searchsorted(moment, moment, side="right")
+        is_long = later[starts[user]] >= _EPISODE // 2
+        parts = []
+        for shift, events in ((0, np.arange(len(user))), (_EPISODE // 2, np.flatnonzero(is_long))):
+            stretch = user[events].astype(np.int64) << 32 | (later[events] + shift) // _EPISODE
+            row = np.cumsum(np.diff(stretch, prepend=-1) != 0) - 1
+            _, once = np.unique(row * self.items + item[events], return_index=True)
+            weight = np.bincount(
+                row, np.exp2(-age[events] / _HALF_LIFE) / (1 + is_long[events])
+            ) / np.bincount(row)
+            values = (np.sqrt(2 * weight[row]) * strength[events]).astype(np.float32)
+            parts.append(
+                sp.csr_matrix((values[once], (row[once], item[events[once]])), (len(weight), self.items))
+            )
+        return sp.vstack(parts, format="csr")
+
+    @cached_property
     def vectors(self) -> Floats:
         """[items, DIMENSIONS] of length 1, or 0 for an item that nobody likes: a randomised SVD."""
-        breadth = np.maximum(np.diff(self.matrix.indptr), 1).astype(np.float32)
-        damped = sp.diags(breadth**-0.5) @ self.matrix @ sp.diags((self.fans + 1) ** -0.25)
+        breadth = np.maximum(np.diff(self.episodes.indptr), 1).astype(np.float32)
+        damped = sp.diags(breadth**-0.5) @ self.episodes @ sp.diags((self.fans + 1) ** -0.25)
         by_item = damped.T.tocsr()
         basis = np.random.default_rng(self.seed).standard_normal((self.items, DIMENSIONS + 16), np.float32)
         for _ in range(4):

@@ -1,6 +1,7 @@
 """Fields as tokens. A token is a hash, so a release holds none of the text."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
@@ -10,9 +11,13 @@ _NOT_ATTRIBUTES = frozenset({"item_id", "user_id", "title", "tags", "created_at"
 _WORD = re.compile(r"\w{2,}")
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 @lru_cache(maxsize=100_000)
 def token(field: str, text: str) -> int:
-    name = f"{field}={text.strip().casefold()}".encode(errors="replace")
+    name = f"{field}={_plain(text.strip())}".encode(errors="replace")
     return int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
 
 
@@ -34,5 +39,5 @@ def attribute_tokens(fields: dict[str, Any]) -> set[int]:
 
 def item_tokens(fields: dict[str, Any]) -> list[int]:
     tags = {token("tags", tag) for tag in fields.get("tags") or ()}
-    words = {token("title", word) for word in _WORD.findall(fields.get("title") or "")}
+    words = {token("title", word) for word in _WORD.findall(_plain(fields.get("title") or ""))}
     return sorted(tags | words | attribute_tokens(fields))

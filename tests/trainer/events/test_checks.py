@@ -1,0 +1,92 @@
+"""The gate, on a generated shop: poison stays out or does no harm, and healthy trainings go live."""
+
+import random
+
+import numpy as np
+import pytest
+
+from rankq.shared.ranker import ranker_of
+from rankq.trainer import gate
+from rankq.trainer.events.checks import tables_of
+from rankq.trainer.events.exam import questions, sit
+from rankq.trainer.events.splits import Split
+from tests.logs import fit, log_of, shop_rows, stock
+
+_, ROWS = shop_rows(users=500, items=400, events=10_000)
+OLD, NEWER, END = ROWS[:8_000], ROWS[8_000:8_800], ROWS[8_800][2]
+
+
+@pytest.fixture(scope="module")
+def live():
+    return fit(stock(OLD))[0]
+
+
+@pytest.fixture(scope="module")
+def quality():
+    """NDCG@10 on the clean events that no training here is given."""
+    log = log_of(ROWS)
+
+    def measure(release):
+        tables = tables_of(release, log)
+        rankers = {"it": ranker_of(release, tables.snapshot)}
+        return np.nanmean(sit(log, tables, questions(Split(log, END, np.inf)), rankers).ndcg("it"))
+
+    return measure
+
+
+def retrain(live, rows, **options):
+    store = stock(OLD)
+    gate.publish(store, live)
+    return fit(stock(rows, store=store), **options)
+
+
+def flood(bots, each):
+    at = OLD[-1][2]
+    return [
+        (f"bot{bot}", f"i{395 + n % 5}", at + 1 + bot + n, "purchase")
+        for bot in range(bots)
+        for n in range(each)
+    ]
+
+
+def backdated():
+    draw = random.Random(0)
+    return [(user, draw.choice(OLD)[1], at + 7, kind) for user, _, at, kind in OLD]
+
+
+@pytest.mark.parametrize("with_fresh_events", [False, True])
+@pytest.mark.parametrize(
+    "poison", [flood(1, 5_000), flood(1_000, 5), backdated()], ids=["bot", "bots", "backdated"]
+)
+def test_poison_stays_out_or_costs_under_five_percent(live, quality, poison, with_fresh_events):
+    release, objection = retrain(live, poison + NEWER * with_fresh_events)
+    assert objection or quality(release) > 0.95 * quality(live)
+
+
+@pytest.mark.parametrize("poison", [flood(1_000, 5), backdated()], ids=["bots", "backdated"])
+def test_a_refresh_is_checked_too(live, quality, poison):
+    release, objection = retrain(live, poison, refresh=True)
+    assert objection or quality(release) > 0.95 * quality(live)
+
+
+def test_a_clearly_worse_ranker_is_objected_to_with_the_figures(live):
+    _, objection = retrain(live, NEWER, parameters={"min_child_weight": 1e9})
+    assert "NDCG@10" in objection
+
+
+def test_ten_healthy_retrainings_in_a_row_all_go_live(store):
+    done = 0
+    for size in (4_000, 4_000, 4_003, 4_100, 4_500, 4_520, 5_500, 5_800, 7_000, 7_010, 7_400):
+        release, objection = fit(stock(ROWS[done:size], store=store), seed=size)
+        assert objection is None
+        gate.publish(store, release)
+        done = size
+
+
+def test_a_refresh_keeps_the_ranker_and_follows_a_trend(live):
+    release, objection = retrain(
+        live, [(f"fan{n}", "i399", OLD[-1][2] + n) for n in range(300)], refresh=True
+    )
+    assert objection is None
+    assert release.settings["hot"][0] == "i399" != live.settings["hot"][0]
+    assert release.arrays["booster"].tobytes() == live.arrays["booster"].tobytes()

@@ -1,0 +1,148 @@
+import random
+
+import numpy as np
+import pytest
+
+from rankq.shared.catalogue import Catalogue
+from rankq.shared.errors import InvalidInput
+from rankq.shared.messages.requests import ScoreRequest
+from rankq.shared.recommender import Recommender
+from rankq.shared.store import catalogue, events
+from rankq.trainer import gate
+from rankq.trainer.options import OBJECTIVES
+from tests.logs import START, fit, shop_rows, stock
+
+
+@pytest.fixture(scope="module")
+def shop():
+    made, rows = shop_rows()
+    store = stock(rows)
+    return made, rows, store, fit(store)[0]
+
+
+def lists(store, release, user_ids, **fields):
+    items = Catalogue()
+    catalogue.refresh(store, items)
+    requests = [ScoreRequest(user_id=user, **fields) for user in user_ids]
+    answers = Recommender(release, items).answer(requests, events.read_histories(store, user_ids)[0], 1.8e9)
+    return [[item["item_id"] for item in answer.items] for answer in answers]
+
+
+def share_liked(made, store, release):
+    user_ids = [f"u{n}" for n in range(200)]
+    answers = zip(user_ids, lists(store, release, user_ids), strict=True)
+    return np.mean([made.likes(user, item) for user, answer in answers for item in answer])
+
+
+def test_the_ranker_finds_the_planted_tastes_and_beats_popularity(shop):
+    made, _, store, release = shop
+    figures = {entry["name"]: entry["ndcg"] for entry in release.evaluation["contenders"]}
+    assert next(iter(figures)) == "ranker"
+    assert figures["ranker"]["low"] > 2 * figures["popularity"]["high"]
+    assert share_liked(made, store, release) > 0.7  # chance is one in six
+
+
+def test_a_release_stores_its_evaluation(shop):
+    evaluation = shop[3].evaluation
+    parts = {part["name"]: part for part in evaluation["channels"]}
+    assert parts["covisit"]["only"] < parts["covisit"]["recall"] < evaluation["candidate_recall"] <= 1
+    assert sum(segment["groups"] for segment in evaluation["segments"]) == evaluation["groups"] > 500
+    assert sum(evaluation["importance"].values()) == pytest.approx(1)
+    assert evaluation["roc"][-1] == (1, 1)
+
+
+def test_a_release_names_no_user(shop):
+    release = shop[3]
+    assert "u17" not in repr((release.settings, release.evaluation))
+    assert not any(b"u17" in array.tobytes() for array in release.arrays.values() if array.dtype.kind in "SU")
+
+
+def test_the_same_events_in_any_order_give_the_same_model(shop):
+    _, rows, _, release = shop
+    shuffled = random.Random(0).sample(rows, len(rows))
+    again, _ = fit(stock(shuffled[3_000:], store=stock(shuffled[:3_000])))
+    assert (again.settings, again.evaluation) == (release.settings, release.evaluation)
+    for name in release.arrays.keys() - {"item_counts"}:  # that one goes by the store's own numbers
+        np.testing.assert_array_equal(again.arrays[name], release.arrays[name], name)
+
+
+def test_a_log_without_times_trains_on_a_random_hold_out(shop):
+    made, rows, *_ = shop
+    store = stock([(user, item, 0) for user, item, *_ in rows])
+    release, _ = fit(store)
+    assert "random" in release.evaluation["method"]
+    assert release.settings["exclude_seen"]
+    assert share_liked(made, store, release) > 0.6
+
+
+def test_compare_grades_every_objective(shop):
+    release, _ = fit(shop[2], objective="rank:ndcg", compare=True, rounds=5)
+    figures = {entry["name"]: entry["ndcg"]["mean"] for entry in release.evaluation["objectives"]}
+    assert set(figures) == set(OBJECTIVES)
+    ranker = next(entry for entry in release.evaluation["contenders"] if entry["name"] == "ranker")
+    assert ranker["ndcg"]["mean"] == figures["rank:ndcg"]
+
+
+def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop):
+    made, _, store, _ = shop
+    release, _ = fit(store, parameters={"min_child_weight": 1e9})
+    served = release.evaluation["contenders"][0]["name"]
+    assert release.settings["blend"] == {served: 1.0}
+    assert f"lost to {served}" in release.evaluation["notes"][0]
+    assert share_liked(made, store, release) > 0.6
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("u", "a", START)],
+        [("u", "a", START), ("u", "b", START), ("v", "a", START)],
+        [
+            ("u", "a", START, "rating", 1),
+            ("v", "b", START + 1, "rating", 1),
+            ("w", "c", START + 2, "rating", 5),
+        ],
+        [(f"u{n % 7}", f"i{n % 11}", START + n) for n in range(60)],
+    ],
+)
+def test_too_little_data_gives_a_blend_and_says_so(rows):
+    store = stock(rows)
+    release, objection = fit(store)
+    assert objection is None
+    assert "too little data" in release.evaluation["notes"][0]
+    assert sorted(lists(store, release, ["stranger"], n=50)[0]) == sorted({row[1] for row in rows})
+    gate.publish(store, release)
+    assert fit(store)[1] is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_log_trains_and_fills_every_list(seed):
+    draw = random.Random(seed)
+    users, items, span = (draw.choice(sizes) for sizes in ([1, 3, 200], [1, 4, 90], [1, 3, 10**6]))
+    kinds = draw.choice([[("", None)], [("view", None), ("rating", 1), ("rating", 5), ("return", -1)]])
+    rows = [
+        (
+            f"u{draw.randrange(users)}",
+            f"i{draw.randrange(items)}",
+            START + draw.randrange(span),
+            *draw.choice(kinds),
+        )
+        for _ in range(draw.choice([2, 30, 600]))
+    ]
+    store = stock([*rows, ("keen", "i0", START, "view")])
+    answers = lists(store, fit(store, rounds=3)[0], ["u0", "stranger"], n=20, exclude_seen=False)
+    assert [len(set(answer)) for answer in answers] == [min(20, len({row[1] for row in rows} | {"i0"}))] * 2
+
+
+def test_seen_items_are_hidden_only_where_users_rarely_repeat(shop):
+    _, rows, _, release = shop
+    once = list({row[:2]: row for row in rows}.values())
+    bot = [("bot", "i1", START + n) for n in range(3_000)]
+    assert not release.settings["exclude_seen"]
+    assert fit(stock(once + bot), rounds=1)[0].settings["exclude_seen"]
+
+
+@pytest.mark.parametrize(("rows", "cause"), [([], "no events"), ([("u", "a", START, "return")], "dislike")])
+def test_nothing_to_learn_from_is_a_clear_error(rows, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        fit(stock(rows))
