@@ -152,7 +152,7 @@ def _walk_histories(
     activity: Floats,
 ) -> None:
     """Go back through each history, a moment at a time. slot[item] is the item's entry plus 1."""
-    count, pending = 0, np.zeros(WINDOW, np.float32)
+    count, best = 0, np.zeros(WINDOW, np.float32)
     for q in range(len(at)):
         first, end = _window_start(time, starts[q], ends[q]), ends[q]
         activity[q, EVENTS] = end - first
@@ -167,20 +167,25 @@ def _walk_histories(
             for event in range(begin, end):
                 if event_item[event] >= 0:
                     own = slot[event_item[event]] - 1 - offsets[q]
-                    pending[own] = max(pending[own], grade[event] if grade[event] > 0 else np.inf)
+                    best[own] = max(best[own], grade[event]) if grade[event] > 0 else np.inf
             for event in range(begin, end):
                 entry = slot[event_item[event]] - 1
-                if event_item[event] >= 0 and (best := pending[entry - offsets[q]]) > 0:
-                    pending[entry - offsets[q]], best = 0, best if best < np.inf else np.float32(0)
-                    _add_visit(visits, entry, moments, since, best)
-                    # A return or a low rating also takes back the likes before it.
-                    liking = np.sqrt(best) if visits[entry, LAST_GRADE] > 0 else 0.0
-                    share[entry, LAST] += liking if moments == 0 else 0.0
-                    share[entry, RECENT] += liking * recent
-                    share[entry, LASTING] += liking * lasting
-                    share[entry, ALL] += liking
-            if moments < 2:
-                activity[q, LAST_GAP if moments else IDLE] = time[end] - time[begin] if moments else since
+                own = entry - offsets[q]
+                if event_item[event] < 0 or best[own] == 0:
+                    continue
+                graded = best[own] if best[own] < np.inf else 0.0
+                best[own] = 0
+                _add_visit(visits, entry, moments, since, graded)
+                # A return or a low rating also takes back the likes before it.
+                liking = np.sqrt(graded) if visits[entry, LAST_GRADE] > 0 else 0.0
+                share[entry, LAST] += liking if moments == 0 else 0.0
+                share[entry, RECENT] += liking * recent
+                share[entry, LASTING] += liking * lasting
+                share[entry, ALL] += liking
+            if moments == 0:
+                activity[q, IDLE] = since
+            elif moments == 1:
+                activity[q, LAST_GAP] = time[end] - time[begin]
             activity[q, TENURE] = since
             moments, end = moments + 1, begin
             # Tiny floats are slow to multiply, so a weight that no longer matters becomes 0.
