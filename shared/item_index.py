@@ -59,7 +59,8 @@ class ItemIndex:
     def _append(self, item_ids: list[str]) -> None:
         indexes = range(len(self.ids), len(self.ids) + len(item_ids))
         self.ids += item_ids
-        self.of_id.update(zip(item_ids, indexes, strict=True))
+        for index in indexes:  # one call to `update` would keep the thread that serves waiting
+            self.of_id[self.ids[index]] = index
         self.fields += [self.catalogue.fields.get(item_id, _NO_FIELDS) for item_id in item_ids]
         if len(self.ids) > self.capacity:
             more = (len(self.ids) + len(self.ids) // _SPARE + 63) // 64 * 64 - self.capacity

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,7 +36,8 @@ class Recommender:
         self.ranker = ranker_of(release, snapshot)
         self._likeness = Blend(snapshot, {c.name: c.similar_weight for c in snapshot.channels})
         self._grades_of = lru_cache(maxsize=16)(Grading(**release.settings["grading"]).by_type)
-        self._names = lru_cache(maxsize=None)(self._channel_names)
+        # Not a method: a cycle through `self` would keep a replaced release in memory.
+        self._names = lru_cache(maxsize=None)(partial(_channel_names, self.live))
         self._changing = threading.Lock()
 
     def update(self, changed_ids: Collection[str]) -> None:
@@ -137,9 +138,10 @@ class Recommender:
             page.take(*rounds[-1].of_query(0))
         return rounds
 
-    def _channel_names(self, bits: int) -> tuple[str, ...]:
-        by_rule = (name for name, bit in RULE_BITS.items() if bits & bit)
-        return *self.live.snapshot.channel_names(bits), *by_rule
+
+def _channel_names(live: LiveItems, bits: int) -> tuple[str, ...]:
+    by_rule = (name for name, bit in RULE_BITS.items() if bits & bit)
+    return *live.snapshot.channel_names(bits), *by_rule
 
 
 def _named_items(requests: Sequence[Request]) -> Iterator[str]:

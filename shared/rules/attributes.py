@@ -106,7 +106,8 @@ class Numbers:
 class Attributes:
     def __init__(self, index: ItemIndex) -> None:
         self._index = index
-        self._names = set(chain(values.ALWAYS_KNOWN, *index.catalogue.fields.values()))
+        self._names = set(values.ALWAYS_KNOWN)
+        self.note_names(index.catalogue.fields)
         self._labels: dict[str, Labels] = {}
         self._numbers: dict[str, Numbers] = {}
 
