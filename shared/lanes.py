@@ -9,8 +9,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils as _untyped
 from numba.extending import intrinsic, models, register_model
+
+cgutils: Any = _untyped
 
 LANES = 64
 PAGE = 32  # `look_up` reads its table in pages of this many values
@@ -19,18 +21,17 @@ _INT = ir.IntType(32)
 _PERMUTE = "llvm.x86.avx512.vpermi2var.ps.512"
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, element: Any) -> None:
         self.element = element
         super().__init__(f"Vector({element})")
 
 
 @register_model(Vector)
-class _InRegisters(models.PrimitiveModel):  # type: ignore[misc]
+class _InRegisters(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(
-            manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), LANES)
-        )
+        lanes = ir.VectorType(manager.lookup(vector.element).get_value_type(), LANES)
+        super().__init__(manager, vector, lanes)  # type: ignore[no-untyped-call]
 
 
 def _operation(define: Callable[..., Any]) -> Callable[..., Any]:

@@ -79,9 +79,9 @@ class RowRanker:
         return row
 
 
-def _by_spelling(texts: list[str], numbers: list[float]) -> dict[str | float, float]:
+def _by_spelling(texts: list[str], numbers: list[float]) -> dict[object, float]:
     """A category such as "38" may also arrive as the number 38."""
-    found: dict[str | float, float] = {}
+    found: dict[object, float] = {}
     for text, number in zip(texts, numbers, strict=True):
         found[text] = number
         with suppress(ValueError):

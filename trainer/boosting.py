@@ -105,7 +105,8 @@ def grow(
     custom: Any,
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
-    sizes, weights = np.diff(train.offsets), train.weights
+    sizes = np.diff(train.offsets)
+    weights: Array | None = train.weights
     grouped: dict[str, Any] = {}
     if settings["objective"].startswith("rank:"):
         grouped["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))

@@ -17,6 +17,7 @@ try:
     import dask.array
     import distributed
     import xgboost.dask
+    from distributed.comm.addressing import get_address_host
 except ImportError:
     raise InvalidInput("--scheduler needs Dask. Install rankq[dask].") from None
 
@@ -81,10 +82,11 @@ def _grow(
             qid=shared_out(group_numbers(groups.offsets) if ranks else None),
         )
         # XGBoost's tracker would otherwise guess an interface, and may open a wider one than Dask's.
-        host = distributed.comm.get_address_host(client.scheduler_info()["address"])
+        host = get_address_host(client.scheduler_info()["address"])
         tracker = xgboost.collective.Config(tracker_host_ip=host)
         trained = xgboost.dask.train(client, settings, data, coll_cfg=tracker, **boosting)
-    return trained["booster"]
+    booster: xgboost.Booster = trained["booster"]
+    return booster
 
 
 def _drawn_by_weight(groups: Groups) -> Groups:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rankq.shared.arrays import Floats
+from rankq.shared.arrays import Array, Floats
 
 
-def gradients(margins: Floats, data: Any) -> tuple[Floats, Floats]:
+def gradients(margins: Floats, data: Any) -> tuple[Array, Array]:
     """For XGBoost's `obj`. `data` is a DMatrix with groups, none of them empty."""
     labels, offsets = data.get_label(), data.get_uint_info("group_ptr").astype(np.int64)
     starts, sizes = offsets[:-1], np.diff(offsets)

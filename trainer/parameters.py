@@ -10,7 +10,13 @@ import xgboost
 from rankq.shared.errors import InvalidInput
 from rankq.shared.forest import MOST_LEAVES
 
-DEFAULTS = {"tree_method": "hist", "max_depth": 6, "eta": 0.1, "subsample": 0.8, "colsample_bytree": 0.8}
+DEFAULTS: dict[str, Any] = {
+    "tree_method": "hist",
+    "max_depth": 6,
+    "eta": 0.1,
+    "subsample": 0.8,
+    "colsample_bytree": 0.8,
+}
 ALIASES = {
     "learning_rate": "eta",
     "reg_lambda": "lambda",

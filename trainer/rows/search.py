@@ -73,7 +73,9 @@ def search(groups: Groups, folds: Array, options: TrainOptions, report: Callable
         return trial
 
     sample = sample_of(groups, _SAMPLE_CELLS)
-    part = _Folded(groups.take(sample) if sampled else groups, folds[sample], _SEARCH_CELLS, fewest=2)
+    searched, rounds = groups.take(sample) if sampled else groups, options.rounds or _MOST_ROUNDS
+    search_rounds = min(rounds, _MOST_ROUNDS // _LARGE_PACE) if sampled else rounds
+    part = _Folded(searched, folds[sample], max(2, _SEARCH_CELLS // searched.features.size), search_rounds)
     objectives = [options.objective] if options.objective and not options.compare else OBJECTIVES
     by_objective = [tried(recipe(objective, _FIRST_SHAPE), part) for objective in objectives]
     trials = _best_first([t for t in by_objective if options.objective in (None, t.recipe.objective)])
@@ -84,7 +86,7 @@ def search(groups: Groups, folds: Array, options: TrainOptions, report: Callable
     served = [trial for trial in trials[:_AVERAGED] if trial.score >= _CLOSE * trials[0].score]
     if sampled or options.scheduler or not part.is_whole:
         report(f"Fitting on all {len(groups.labels):,} rows")
-        whole = _Folded(groups, folds, _FINAL_CELLS, fewest=1)
+        whole = _Folded(groups, folds, max(1, _FINAL_CELLS // cells), rounds)
         affordable = max(1, _FINAL_CELLS // (FOLDS * cells))
         served = [tried(trial.recipe, whole, options.scheduler) for trial in served[:affordable]]
     return Found(served, by_objective)
@@ -111,11 +113,11 @@ def _best_first(trials: Sequence[Trial]) -> list[Trial]:
 
 
 class _Folded:
-    def __init__(self, groups: Groups, folds: Array, most_cells: int, fewest: int) -> None:
+    def __init__(self, groups: Groups, folds: Array, most_folds: int, rounds: int) -> None:
         self.groups, self.folds, self.teaches = groups, folds, can_teach(groups)
         filled = np.unique(folds[self.teaches]).tolist()
-        self.used: list[int] = filled[: max(fewest, most_cells // groups.features.size)]
-        self.is_whole = self.used == filled
+        self.used: list[int] = filled[:most_folds]
+        self.is_whole, self.rounds = self.used == filled, rounds
         # A query whose labels are all equal teaches no order, but where most are so, pointwise needs them.
         self.learns = self.teaches | (np.diff(groups.offsets)[self.teaches].sum() < len(groups.labels) / 2)
 
@@ -130,11 +132,11 @@ class _Folded:
             others = self.folds != fold
             # With a handful of queries, one fold may hold all that teach.
             rows = self.learns & others if (self.teaches & others).any() else self.learns
-            train, rounds = self.groups.take(np.flatnonzero(rows)), options.rounds or _MOST_ROUNDS
+            train = self.groups.take(np.flatnonzero(rows))
             patience = boosting.PATIENCE * (2 if small else 1)
             held_out, seed = self._held_out(fold), options.seed + fold
             return boosting.boost(
-                train, held_out, recipe.objective, parameters, seed, rounds, scheduler, patience
+                train, held_out, recipe.objective, parameters, seed, self.rounds, scheduler, patience
             )
 
         with ThreadPoolExecutor(workers) as pool:  # an interrupt reaches only the main thread

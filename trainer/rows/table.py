@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -119,11 +120,21 @@ class _Reader:
         unread = [n for n, fails in zip(columns, failed, strict=True) if fails or comma or n in as_text]
         if unread:
             texts = ", ".join(f"if({_is_empty(n)}, NULL, c{n}::VARCHAR) AS c{n}" for n in unread)
-            self.db.execute(f"CREATE TABLE texts AS SELECT broken, {texts} FROM {self.table.name}")
+            self.db.execute(f"CREATE OR REPLACE TABLE texts AS SELECT broken, {texts} FROM {self.table.name}")
+        if not self.options.decimal and any(map(self._has_decimal_commas, set(unread) - set(as_text))):
+            self.options = replace(self.options, decimal=",")
+            return self._load_text(columns, as_text)
         return unread
+
+    def _has_decimal_commas(self, n: int) -> bool:
+        clear = f"bool_or(regexp_full_match(c{n}, '-?[0-9]+,([0-9]{{1,2}}|[0-9]{{4,}})'))"
+        no_points = f"bool_and({numbers.looks_numeric(f'c{n}')} AND NOT contains(c{n}, '.'))"
+        return bool(reading.one_row(self.db, f"SELECT {clear} AND {no_points} FROM texts")[0])
 
     def _queries(self) -> tuple[Array, list[str]]:
         query_ids = self._fetch("coalesce(query, '')", "plain").tolist()
+        if not query_ids:
+            raise InvalidInput("it has a header and no rows")
         if "" in query_ids:
             self._refuse(query_ids.index(""), "the query id is empty")
         return numbered(query_ids)
@@ -150,7 +161,10 @@ class _Reader:
     def _numbers(self, n: int, unread: list[int], advice: str) -> Floats:
         if n not in unread:
             return self._fetch(f"c{n}", "plain")
-        number = numbers.as_number(self.db, self.table._replace(name="texts"), n, self.options)
+        try:
+            number = numbers.as_number(self.db, self.table._replace(name="texts"), n, self.options)
+        except InvalidInput as error:  # `blamed_on` names the file
+            raise InvalidInput(str(error).removeprefix(f"{self.table.path}: ")) from None
         truth = f"CASE lower(c{n}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
         values = self._fetch(f"coalesce({number}, {truth}, if(c{n} IS NULL, 'nan', 'inf')::DOUBLE)", "texts")
         for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:

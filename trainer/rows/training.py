@@ -15,7 +15,7 @@ from rankq.shared.release import Release
 from rankq.shared.store import releases
 from rankq.shared.store.keys import Store
 from rankq.trainer import boosting, gate
-from rankq.trainer.evaluation import Contender, Evaluation, Interval
+from rankq.trainer.evaluation import Contender, Evaluation
 from rankq.trainer.files.options import ReadOptions
 from rankq.trainer.metrics import formulas
 from rankq.trainer.options import TrainOptions
@@ -59,9 +59,9 @@ def train(store: Store, files: Files, options: TrainOptions, report: Report) -> 
     margins = grading.scores(release, exam, held_out=not files.validation)
     evaluation = grading.grade(exam, margins, places, method).evaluation
     evaluation = _with_details(evaluation, found, rows.names, options.compare, notes)
-    lift = _lift(exam, margins)
-    objection = _objection(release, live, exam, lift, evaluation.notes) if live else None
-    settings = release.settings | {"lift": lift.low}
+    lifts = _lifts(exam, margins)
+    objection = _objection(release, live, exam, lifts, evaluation.notes) if live else None
+    settings = release.settings | {"lift": formulas.bootstrap(lifts).low}
     return replace(release, settings=settings, evaluation=evaluation.model_dump()), objection
 
 
@@ -140,29 +140,30 @@ def _ndcg(rows: Rows, margins: Floats) -> Array:
     return formulas.ndcg(formulas.Ranking.by_score(margins, labels, rows.offsets))
 
 
-def _lift(rows: Rows, margins: Floats) -> Interval:
-    """NDCG@10 above that of a random order."""
+def _lifts(rows: Rows, margins: Floats) -> Array:
+    """Each query's NDCG@10 above that of a random order."""
     random = np.random.default_rng(0)
     by_chance = np.mean([_ndcg(rows, random.random(len(margins), np.float32)) for _ in range(5)], axis=0)
-    return formulas.bootstrap(_ndcg(rows, margins) - by_chance)
+    return np.asarray(_ndcg(rows, margins) - by_chance)
 
 
-def _objection(release: Release, live: Release, exam: Rows, lift: Interval, notes: list[str]) -> str | None:
+def _objection(release: Release, live: Release, exam: Rows, lifts: Array, notes: list[str]) -> str | None:
     # The live release may have trained on these very queries, so both use only the part that left each out.
     ours, theirs = (_ndcg(exam, grading.scores(one, exam, held_out=True)) for one in (release, live))
-    if not gate.can_judge(ours - theirs):
+    if gate.can_judge(ours - theirs):
+        both = ~np.isnan(ours - theirs)
+        comparison = f"NDCG@10 is {ours[both].mean():.4f}, against {theirs[both].mean():.4f} for {live.id}"
+        notes.append(f"On queries that neither trained on, {comparison}.")
+        if gate.clearly_worse(ours, theirs):
+            return f"it is clearly worse than the live release ({comparison})"
+    else:
         notes.append(f"There are too few queries to compare with the live release, {live.id}.")
-        return None
-    both = ~np.isnan(ours - theirs)
-    comparison = f"NDCG@10 is {ours[both].mean():.4f}, against {theirs[both].mean():.4f} for {live.id}"
-    notes.append(f"On queries that neither trained on, {comparison}.")
-    if gate.clearly_worse(ours, theirs):
-        return f"it is clearly worse than the live release ({comparison})"
     # Where the labels themselves are broken, both do badly on them.
-    if lift.high < _LEAST_LIFT * live.settings["lift"] and live.settings["lift"] > 0:
+    lift, before = formulas.bootstrap(lifts), live.settings["lift"]
+    if gate.can_judge(lifts) and before > 0 and lift.high < _LEAST_LIFT * before:
         return (
             f"it beats a random order by {lift.mean:.3f} NDCG@10, and the live release did by at least "
-            f"{live.settings['lift']:.3f}, so check the labels and features"
+            f"{before:.3f}, so check the labels and features"
         )
     return None
 

@@ -73,5 +73,5 @@ def _write_queries(path: Path, query_ids: list[str], graded: "Graded") -> None:
         f"ndcg@10 of {name}": own["ndcg@10"] for name, own in graded.by_query.items() if name != RANKER
     }
     figures = graded.by_query[RANKER] | baselines
-    cells = [["" if isnan(value) else value for value in column.tolist()] for column in figures.values()]
+    cells = [[None if isnan(value) else value for value in column.tolist()] for column in figures.values()]
     write_csv(path, ["query_id", *figures], zip(query_ids, *cells, strict=True))

@@ -1,0 +1,73 @@
+import csv
+import json
+
+import pytest
+import redis
+
+from rankq.cli import schedule
+from rankq.shared.errors import InvalidInput, ReleaseRefused
+from rankq.shared.store import releases
+from tests import labelled
+
+QUICK = ("--rounds", 10, "--param", "max_depth=3")
+
+
+def test_train_evaluate_roll_back_and_resume(command, real_store, tmp_path):
+    rows = labelled.write(tmp_path / "rows.csv", labelled.records())
+    train = ("train", "--rows", rows, *QUICK, "--objective", "pointwise")
+    first = command(*train, "--compare")
+    assert "800 rows, 80 queries, 3 features" in first.stderr
+    assert all(name in first.stdout for name in ("rank:map", "input order", "best feature: bm25", "is live"))
+    older = releases.live_id(real_store)
+
+    graded = json.loads(
+        command("evaluate", "--rows", rows, "--json", "--per-query", tmp_path / "q.csv").stdout
+    )
+    by_query = list(csv.DictReader((tmp_path / "q.csv").read_text().splitlines()))
+    figures = [float(row["ndcg@10"]) for row in by_query if row["ndcg@10"]]
+    assert (len(by_query), len(figures)) == (80, graded["groups"])
+    assert graded["contenders"][0]["ndcg"]["mean"] == pytest.approx(sum(figures) / len(figures))
+    assert "precision@7" in command("evaluate", "--rows", rows).stdout
+
+    assert command(*train).returncode == 0
+    assert older in command("rollback").stdout
+    held = command(*train)
+    assert (held.returncode, releases.live_id(real_store)) == (1, older)
+    assert "rolled back" in held.stderr
+    listed = json.loads(command("releases", "--json").stdout)
+    assert [entry["state"] for entry in listed] == ["stored", "stored", "live"]
+    assert "Share of gain" in command("releases", older).stdout
+    command("releases", "--promote", listed[0]["id"])
+    assert (releases.live_id(real_store), releases.is_rolled_back(real_store)) == (listed[0]["id"], False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--param", "max_depth=12"], "cannot serve"),
+        (["--param", "eta"], "NAME=VALUE"),
+        (["--objective", "best"], "rank:ndcg"),
+        (["--grades", "view=-1"], "grades.view"),
+        (["--every", "soon"], "not a period"),
+        (["--every", "1h", "--force"], "gate"),
+        (["--validation", "v.csv"], "--rows"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_read(command, arguments, cause):
+    refused = command("train", *arguments)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert cause in refused.stderr
+
+
+def test_a_schedule_outlives_no_data_an_outage_and_a_refusal(monkeypatch, capsys):
+    faults = [InvalidInput("no events"), redis.ConnectionError("down"), ReleaseRefused("worse"), None]
+    outcomes, waits = iter([*faults, KeyboardInterrupt()]), []
+
+    def run():
+        if fault := next(outcomes):
+            raise fault
+
+    monkeypatch.setattr(schedule.time, "sleep", waits.append)
+    schedule.repeat("1h", run)
+    assert waits == pytest.approx([60, 120, 3600, 3600], abs=5)
+    assert capsys.readouterr().err.count("rankq: ") == 3

@@ -1,0 +1,117 @@
+import random
+
+import numpy as np
+import pytest
+
+from rankq.shared.errors import InvalidInput
+from rankq.shared.messages.requests import RankRequest
+from rankq.shared.row_ranker import RowRanker
+from rankq.trainer import gate
+from rankq.trainer.options import TrainOptions
+from rankq.trainer.rows import grading, search, training
+from tests import labelled
+
+
+@pytest.fixture
+def train(store, tmp_path):
+    def run(rows, validation=None, **options):
+        files = training.Files(
+            labelled.write(tmp_path / "rows.csv", rows),
+            validation and labelled.write(tmp_path / "validation.csv", validation),
+        )
+        quick = {"rounds": 20, "objective": "pointwise"} | options
+        return training.train(store, files, TrainOptions(**quick), lambda _: None)
+
+    return run
+
+
+def rank(release, *features, n=100):
+    candidates = [{"item_id": place, "features": own} for place, own in enumerate(features)]
+    [answer] = RowRanker(release).answer([RankRequest(candidates=candidates, n=n)])
+    return (
+        answer
+        if isinstance(answer, Exception)
+        else {int(item["item_id"]): item["score"] for item in answer.items}
+    )
+
+
+def ndcg(release):
+    return release.evaluation["contenders"][0]["ndcg"]["mean"]
+
+
+def with_shuffled(rows, *names):
+    others = random.Random(0).sample(rows, len(rows))
+    return [row | {name: other[name] for name in names} for row, other in zip(rows, others, strict=True)]
+
+
+def test_a_worker_scores_as_the_evaluation_does(train, tmp_path):
+    rows = labelled.records()
+    release, _ = train(rows, objective=None)
+    assert ndcg(release) > 0.95
+    served = rank(
+        release,
+        *(
+            {"age": row["age"] if row["age"] != "" else None, "brand": row["brand"], "bm25": row["bm25"]}
+            for row in rows[:50]
+        ),
+    )
+    read, places = training.read_grouped(tmp_path / "rows.csv", training.ReadOptions())
+    assert [served[row] for row in range(50)] == grading.scores(release, read)[np.argsort(places)][
+        :50
+    ].tolist()
+
+
+def test_features_go_by_name_and_mistakes_are_named(train):
+    release, _ = train(labelled.records())
+    scores = rank(release, *({"bm25": 0.6, "brand": brand} for brand in ("bolt", "acme", "new", None)))
+    assert scores[1] > scores[0]
+    assert scores[2] == scores[3]
+    assert list(rank(release, *[{"bm25": 1, "brand": "acme"}] * 3, n=2)) == [0, 1]
+    assert len(rank(release, {"bm25": 1}, {"brand": "acme"})) == 2
+    assert rank(release) == {}
+    assert "Did you mean 'bm25'" in str(rank(release, {"BM52": 1, "brand": "acme"}))
+    assert "No candidate has the feature 'bm25'" in str(rank(release, {"brand": "acme"}))
+    assert "'high'" in str(rank(release, {"bm25": "high", "brand": "acme"}))
+
+
+def test_shuffling_the_file_changes_nothing(train):
+    rows = labelled.records()
+    (first, _), (second, _) = train(rows), train(random.Random(0).sample(rows, len(rows)))
+    np.testing.assert_equal(first.arrays, second.arrays)
+
+
+def test_neither_a_unique_text_nor_a_file_sorted_by_label_gives_the_labels_away(train):
+    rows = sorted(with_shuffled(labelled.records(), "relevance"), key=lambda row: -row["relevance"])
+    release, _ = train([row | {"title": f"page {row['doc_id']}"} for row in rows])
+    assert ndcg(release) < 0.75
+
+
+def test_a_large_file_is_searched_on_a_sample_and_fitted_whole(train, monkeypatch):
+    for budget in ("_SAMPLE_CELLS", "_SEARCH_CELLS", "_FINAL_CELLS"):
+        monkeypatch.setattr(search, budget, 1_000)
+    release, _ = train(labelled.records())
+    assert len(release.settings["parts"]) == 1
+    assert release.evaluation["groups"] < 30
+    assert ndcg(release) > 0.9
+
+
+def test_one_row_queries_are_taken_unless_there_is_nothing_else(train):
+    alone = [row | {"query_id": row["doc_id"]} for row in labelled.records(10)]
+    assert ndcg(train(labelled.records() + alone)[0]) > 0.95
+    with pytest.raises(InvalidInput, match="labels differ"):
+        train(alone)
+    with pytest.raises(InvalidInput, match="every label is 0"):
+        train([row | {"relevance": 0} for row in alone])
+
+
+def test_the_gate_passes_healthy_retrainings_and_stops_broken_ones(train, store):
+    rows = labelled.records()
+    gate.publish(store, train(rows, rounds=100)[0])
+    assert train(rows, seed=1)[1] is None
+    assert train(labelled.records(seed=2))[1] is None
+    broken = with_shuffled(rows, "relevance")
+    assert "clearly worse" in train(broken, validation=labelled.records(seed=3))[1]
+    assert "random order" in train(broken)[1]
+    few, objection = train(labelled.records(12))
+    assert objection is None
+    assert "too few" in few.evaluation["notes"][-1]

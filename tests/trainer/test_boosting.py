@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from rankq.shared.errors import InvalidInput
+from rankq.trainer import boosting
+from rankq.trainer.metrics import formulas
+from rankq.trainer.options import OBJECTIVES
+from rankq.trainer.parameters import check_parameters
+from tests import labelled
+
+TRAIN, LATER = labelled.groups(), labelled.groups(seed=1)
+ONE_THREAD = {"nthread": 1}
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("scale", [0.3, 1, 5000])
+def test_every_objective_learns_from_fractional_and_large_labels(objective, scale):
+    train = TRAIN._replace(labels=TRAIN.labels * scale, weights=np.ones_like(TRAIN.labels))
+    fit = boosting.fit(
+        train, LATER, objective=objective, parameters=ONE_THREAD, most_rounds=20, names="abcde"
+    )
+    ranking = formulas.Ranking.by_score(fit.forest.predict(LATER.features.T), LATER.labels, LATER.offsets)
+    assert formulas.mean(formulas.ndcg(ranking)) > 0.9
+    assert set(list(fit.importance)[:2]) == {"a", "b"}
+
+
+def test_training_stops_early_and_keeps_its_best_round():
+    fit = boosting.fit(TRAIN, LATER, parameters=ONE_THREAD, most_rounds=2000, patience=20)
+    [curve] = fit.curves.values()
+    assert fit.booster.num_boosted_rounds() == np.argmax(curve) + 1 == len(curve) - 20
+
+
+def test_the_seed_decides_the_model():
+    first, again, other = (
+        boosting.fit(TRAIN, None, parameters=ONE_THREAD, seed=seed, most_rounds=5).booster.save_raw()
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"max_depth": 9}, "max_depth=9"),
+        ({"max_depth": 0}, "max_depth=0"),
+        ({"booster": "dart"}, "booster=dart"),
+        ({"num_class": 3}, "num_class"),
+        ({"objective": "rank:ndcg"}, "--objective"),
+        ({"max_dept": 3}, "max_dept"),
+        ({"subsample": 7}, "subsample"),
+        ({"max_depth": "deep"}, "max_depth"),
+        ({"n_estimators": 5}, "--rounds"),
+    ],
+)
+def test_parameters_that_cannot_be_served_are_refused_in_one_line(parameters, cause):
+    with pytest.raises(InvalidInput, match=cause) as refusal:
+        check_parameters(parameters)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_users_parameters_reach_xgboost():
+    parameters = {
+        "learning_rate": 0.3,
+        "max_depth": 12,
+        "max_leaves": 4,
+        "monotone_constraints": "(-1,0,0,0,0)",
+    }
+    check_parameters(parameters)
+    fit = boosting.fit(TRAIN, None, parameters=parameters | ONE_THREAD, most_rounds=5, names="abcde")
+    assert max(tree.count("leaf") for tree in fit.booster.get_dump()) == 4
+    assert fit.importance["a"] < 0.1
