@@ -75,5 +75,4 @@ def grade(events: Array, by_type: Floats) -> Floats:
     share = (value / by_type[:, 1].take(kind) - _HIGHEST_DISLIKE) / (1 - _HIGHEST_DISLIKE)
     share = np.fmin(share, 1)  # NaN, for no value or no rating, becomes 1
     share[(value < 0) | (share < 1e-6)] = 0
-    grades: Floats = by_type[:, 0].take(kind) * share
-    return grades
+    return np.asarray(by_type[:, 0].take(kind) * share, np.float32)

@@ -30,7 +30,7 @@ def union(sets: Sequence[Bytes]) -> Bytes:
 
 
 @kernel
-def contains(bits: Bytes, item: int) -> bool:
+def contains(bits: Bytes, item: int | np.int32) -> bool:
     return bool((bits[item >> 3] >> (item & 7)) & 1)
 
 

@@ -80,8 +80,9 @@ def summarise(
         attributes=attributes,
         eligible=eligible,
     )
-    entries = (queries.offsets, queries.item, queries.share, queries.visits)
-    _walk_histories(*events, starts, ends, at, scratch.slots(queries.capacity), *entries, queries.activity)
+    slots = scratch.slots(queries.capacity)
+    filled = queries.offsets, queries.item, queries.share, queries.visits, queries.activity
+    _walk_histories(events.time, events.item, events.grade, starts, ends, at, slots, *filled)
     _scale_shares(queries.offsets, queries.share, queries.weight, queries.activity)
     return queries
 

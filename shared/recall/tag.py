@@ -70,7 +70,8 @@ class Tag(Channel):
             np.append(old.items, added.items),
             np.append(old.weights, added.weights),
         )
-        new = Table.from_sparse(matrix.T, _NEW_QUOTA * 4)
+        latest_first = sp.diags(np.linspace(0.5, 1, len(fields)))
+        new = Table.from_sparse((latest_first @ matrix).T, _NEW_QUOTA * 4)
         new = new._replace(items=new.items + np.int32(first))
         return type(self)(self.arrays | {"rarity": rarity} | joined.stored("tokens") | new.stored("new"))
 

@@ -17,7 +17,7 @@ _MOST_REPEATS = 10  # that one user and item can add to that share
 
 class Tables(NamedTuple):
     snapshot: Snapshot
-    index: Ints  # the snapshot's index for each of the log's items, or -1
+    index_of: Ints  # the snapshot's index for each of the log's items, or -1
     exclude_seen: bool
 
 

@@ -58,6 +58,6 @@ def sit(log: Log, tables: Tables, moments: Array, rankers: Mapping[str, Ranker])
         history_sizes=first - log.user_offsets[log.user[first]],
         liked=liked,
         candidates=candidates,
-        labels=liked.of_candidates(candidates, tables.index),
+        labels=liked.of_candidates(candidates, tables.index_of),
         scores={name: np.concatenate(parts) for name, parts in scores.items()},
     )

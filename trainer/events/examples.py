@@ -18,11 +18,8 @@ AHEAD_DISCOUNT = 0.3
 NEGATIVES_KEPT = 0.25
 
 
-def examples(split: Split, features: Sequence[str], most: int, horizon: float, seed: int) -> Iterator[Groups]:
-    """In order of time. No label comes from `horizon` or later.
-
-    A like that recall missed is not added, since no worker would ever see such a row.
-    """
+def examples(split: Split, features: Sequence[str], most: int, seed: int) -> Iterator[Groups]:
+    """A like that recall missed is not added, since no worker would ever see such a row."""
     log = split.log
     moments = choose_moments(log, split.since, split.until, most, MOMENTS_PER_USER, seed)
     if not len(moments) or log.time.min() >= split.since:
@@ -30,8 +27,8 @@ def examples(split: Split, features: Sequence[str], most: int, horizon: float, s
     tables = tables_before(log, split.since, seed)
     align, random = Aligned(tables.snapshot.features, features), np.random.default_rng(seed)
     for batch, candidates, columns in replay(log, tables, moments):
-        liked = outcomes(log, batch, AHEAD, AHEAD_DISCOUNT, horizon)
-        labels = liked.of_candidates(candidates, tables.index)
+        liked = outcomes(log, batch, AHEAD, AHEAD_DISCOUNT, split.horizon)
+        labels = liked.of_candidates(candidates, tables.index_of)
         query = group_numbers(candidates.offsets)
         teaches = np.bincount(query, labels, len(batch)) > 0
         kept = teaches[query] & ((labels > 0) | (random.random(len(labels)) < NEGATIVES_KEPT))

@@ -105,7 +105,7 @@ class Log:
 
 def starts_of_runs(*columns: Array) -> Array:
     """True where a row differs from the one before it."""
-    starts = np.arange(len(columns[0])) == 0
+    starts: Array = np.arange(len(columns[0])) == 0
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts
@@ -121,4 +121,4 @@ def _hashes(ids: Sequence[str]) -> Array:
     mixed = np.array([zlib.crc32(text.encode()) + 1 for text in ids], np.uint64) * np.uint64(
         0x9E3779B97F4A7C15
     )
-    return (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1)
+    return np.asarray((mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))

@@ -39,9 +39,8 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
     return moments[np.argsort(time[moments], kind="stable")]
 
 
-def replay(log: Log, tables: Tables, moments: Array, latest: float = np.inf) -> Iterator[Replayed]:
-    """Each is asked at its own time, or at `latest` if that is earlier."""
-    events = Events(log.time, tables.index[log.item], log.grade)
+def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
+    events = Events(log.time, tables.index_of[log.item], log.grade)
     every_item = itemset.pack(np.ones(tables.snapshot.items, bool))
     for done in range(0, len(moments), _BATCH):
         batch = moments[done : done + _BATCH]
@@ -52,7 +51,7 @@ def replay(log: Log, tables: Tables, moments: Array, latest: float = np.inf) -> 
         if tables.exclude_seen:
             itemset.remove(eligible, events.item, starts, ends)
         attributes = [log.user_fields.get(user) for user in users.tolist()]
-        queries = summarise(events, starts, ends, log.time[ends].clip(max=latest), attributes, eligible)
+        queries = summarise(events, starts, ends, log.time[ends], attributes, eligible)
         yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
 
 
@@ -65,7 +64,7 @@ class Outcomes(NamedTuple):
 
     def of_candidates(self, candidates: Candidates, index: Ints) -> Floats:
         def keys(offsets: Offsets, items: Ints) -> Array:
-            return group_numbers(offsets) << 32 | items.astype(np.uint32)
+            return np.asarray(group_numbers(offsets) << 32 | items.astype(np.uint32))
 
         liked, asked = keys(self.offsets, index[self.item]), keys(candidates.offsets, candidates.item)
         if not len(liked):

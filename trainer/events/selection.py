@@ -21,6 +21,8 @@ from rankq.trainer.options import Objective
 POPULARITY = "popularity"
 _BLEND = "blend"
 _BLENDED = "There is too little data to fit a ranker, so this release serves a blend of the channels."
+_BY_TIME = "Held out: the latest tenth of the events, each moment asked with the history before it."
+_AT_RANDOM = "Held out: a random tenth of each user's items, as the log has no times to split by."
 _UNJUDGED = "There are too few held-out events to judge this release."
 
 
@@ -32,9 +34,10 @@ class Choice(NamedTuple):
     evaluation: Evaluation
 
 
-def choose(split: Split, fits: dict[Objective, Fit], features: list[str], seed: int) -> Choice:
+def choose(split: Split, timed: bool, fits: dict[Objective, Fit], features: list[str], seed: int) -> Choice:
     fit = next(iter(fits.values()), None)
     weights = {kind.name: kind.blend_weight for kind in channel_types()}
+    settings: dict[str, Any]
     settings, arrays = ({"features": features}, fit.arrays()) if fit else ({"blend": weights}, {})
     notes = [] if fit else [_BLENDED]
     log, moments = split.log, questions(split)
@@ -61,8 +64,8 @@ def choose(split: Split, fits: dict[Objective, Fit], features: list[str], seed: 
         names.sort(key=lambda name: name != best)
         notes.append(f"The ranker lost to {best} on the hold-out, so this release serves that order.")
 
-    counts = np.bincount(tables.index[log.item[log.time < split.since]], minlength=snapshot.items)
-    evaluation = evaluation_of(exam, names, snapshot, counts, split.method)
+    counts = np.bincount(tables.index_of[log.item[log.time < split.since]], minlength=snapshot.items)
+    evaluation = evaluation_of(exam, names, snapshot, counts, _BY_TIME if timed else _AT_RANDOM)
     evaluation.objectives = [contender(exam, objective, counts) for objective in compared]
     evaluation.notes = notes
     if fit:

@@ -1,4 +1,4 @@
-"""Where to cut a log: several splits to learn from, and a later one to be judged on."""
+"""Where to cut a log: many splits to learn from, a later one to stop on, and the last to be judged on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +11,11 @@ from rankq.shared.arrays import Array
 from rankq.shared.history import NO_TIME, WINDOW
 from rankq.trainer.events.log import Log
 
-# As shares of the events. The last one starts the hold-out.
-CUTS = (0.5, 0.6, 0.7, 0.8, 0.9)
+# Shares of the events, in order of time.
+_FIRST_CUT = 0.35
+_STOPPING_CUT = 0.87
+_JUDGING_CUT = 0.9
+_REACH = 0.08  # how long after its cut a split is asked
 _HIDDEN_TIME = 1.0
 
 
@@ -22,28 +25,47 @@ class Split(NamedTuple):
     log: Log
     since: float
     until: float
-    method: str = "Held out: the latest tenth of the events, each moment asked with the history before it."
+    horizon: float = np.inf  # no label comes from this time or later
+
+
+def count_of_cuts(log: Log) -> int:
+    """With few cuts, trees learn which items were hot at each, instead of what makes an item hot.
+
+    Each cut builds every table again, so a large log gets fewer.
+    """
+    return int(np.clip(round(16 * (300_000 / len(log)) ** 0.5), 3, 16 if len(log) > 20_000 else 6))
 
 
 def learning_splits(log: Log) -> Iterator[Split]:
-    """Earliest first."""
+    count = count_of_cuts(log)
     if log.has_times:
-        times = _times_at(log, CUTS)
-        yield from (Split(log, since, until) for since, until in pairwise(times) if since < until)
+        cuts = np.linspace(_STOPPING_CUT - min(_REACH, 0.4 / count), _FIRST_CUT, count, endpoint=count > 4)
+        times = _times_at(log, np.array([cuts, np.minimum(cuts + _REACH, _STOPPING_CUT)]))
+        horizon = float(times.max())
+        yield from (Split(log, since, until, horizon) for since, until in times.T.tolist() if since < until)
     else:
-        unjudged = log.take(_lots(log) < CUTS[-1])
-        edges = np.linspace(0, CUTS[-1], len(CUTS) + 2).tolist()
-        yield from (_hiding(unjudged, low, high) for low, high in pairwise(edges))
+        rest = log.take(_lots(log) < _STOPPING_CUT)
+        edges = np.linspace(0, _STOPPING_CUT, min(count, 8) + 1).tolist()
+        yield from (_hiding(rest, low, high) for low, high in pairwise(edges))
+
+
+def stopping_split(log: Log) -> Split:
+    if not log.has_times:
+        return _hiding(log.take(_lots(log) < _JUDGING_CUT), _STOPPING_CUT, _JUDGING_CUT)
+    since, until = _times_at(log, np.array([_STOPPING_CUT, _JUDGING_CUT])).tolist()
+    return Split(log, since, until, until)
 
 
 def judging_split(log: Log) -> Split:
-    return Split(log, _times_at(log, CUTS)[-1], np.inf) if log.has_times else _hiding(log, CUTS[-1], 1.0)
+    if not log.has_times:
+        return _hiding(log, _JUDGING_CUT, 1.0)
+    return Split(log, float(_times_at(log, np.array(_JUDGING_CUT))), np.inf)
 
 
-def _times_at(log: Log, shares: tuple[float, ...]) -> list[float]:
+def _times_at(log: Log, shares: Array) -> Array:
     """One user counts for at most a window of events, and so cannot drag the cuts along."""
     counted = log.user_offsets[log.user + 1] - np.arange(len(log)) <= WINDOW
-    return [float(time) for time in np.quantile(log.time[counted], shares, method="higher")]
+    return np.asarray(np.quantile(log.time[counted], shares, method="higher"))
 
 
 def _lots(log: Log) -> Array:
@@ -54,7 +76,4 @@ def _hiding(log: Log, low: float, high: float) -> Split:
     """Without times, a random share of each user's items plays the part of the future."""
     lots = _lots(log)
     hidden = (low <= lots) & (lots < high)
-    staged = replace(log, time=np.where(hidden, _HIDDEN_TIME, NO_TIME)).in_order()
-    return Split(
-        staged, _HIDDEN_TIME, np.inf, "Held out: a random tenth of each user's items, as there are no times."
-    )
+    return Split(replace(log, time=np.where(hidden, _HIDDEN_TIME, NO_TIME)).in_order(), _HIDDEN_TIME, np.inf)

@@ -62,12 +62,12 @@ def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Repo
     features, split = tables.snapshot.features, judging_split(log)
     fits = fit_rankers(log, features, options, report)
     report("Grading on the hold-out")
-    choice = choose(split, fits, features, options.seed)
+    choice = choose(split, log.has_times, fits, features, options.seed)
     return choice._replace(settings=choice.settings | {"hold_out": checks.hold_out_record(log, split)})
 
 
 def release_of(log: Log, tables: Tables, choice: Choice) -> Release:
-    hottest_first = np.argsort(tables.index).tolist()
+    hottest_first = np.argsort(tables.index_of).tolist()
     available = (item for item in hottest_first if log.item_fields[item].get("available") is not False)
     settings = choice.settings | {
         "items": [log.item_ids[item] for item in hottest_first],

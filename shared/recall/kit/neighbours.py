@@ -21,10 +21,14 @@ def nearby(past: Past, *, before: int, after: int, same_moment: float, damping: 
     freshness = np.exp2(-likes.age / np.float32(_HALF_LIFE))
     users = np.bincount(past.pairs.item, np.exp2(-past.pairs.age / _HALF_LIFE), past.items)
     scale = ((users / users.mean() + 1) ** -damping).astype(np.float32)
-    places = offsets_of(np.bincount(likes.item, minlength=past.items)), np.argsort(likes.item, kind="stable")
-    columns = likes.user, likes.item, likes.moment, likes.time, freshness
-    items, weights = _count(*places, *columns, before, after, same_moment, scale, width)
-    return Table.from_padded(items, weights / (users[:, None] + 2).astype(np.float32))
+    offsets, by_item = (
+        offsets_of(np.bincount(likes.item, minlength=past.items)),
+        np.argsort(likes.item, kind="stable"),
+    )
+    columns = offsets, by_item, likes.user, likes.item, likes.moment, likes.time, freshness
+    items, weights = _count(*columns, before, after, same_moment, scale, width)
+    weights /= users[:, None] + 2
+    return Table.from_padded(items, weights)
 
 
 @kernel

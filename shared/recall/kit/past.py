@@ -12,6 +12,7 @@ from rankq.shared.arrays import Array, Floats, Ints, Times
 DIMENSIONS = 48
 _EPISODE = 40  # events
 _HALF_LIFE = 0.5
+_SHORTEST_MEMORY = 100  # pairs: in a small log, one user must not make a trend
 
 
 class Likes(NamedTuple):
@@ -123,6 +124,6 @@ def unit_rows(vectors: Floats) -> Floats:
 
 def heat(pairs: Pairs, items: int, half_life: float) -> Floats:
     """[items]: each one's share of all likes, decayed by age."""
-    exponent = (pairs.age.min(initial=1) - pairs.age) / half_life
+    exponent = (pairs.age.min(initial=1) - pairs.age) / max(half_life, _SHORTEST_MEMORY / len(pairs.age))
     totals = np.bincount(pairs.item, pairs.strength * np.exp2(exponent.clip(-60)), items)
     return (totals / max(totals.sum(), 1e-30)).astype(np.float32)

@@ -17,7 +17,7 @@ def no_places(lists: int, length: int) -> tuple[Ints, Floats]:
 
 
 @kernel
-def offer(items: Ints, scores: Floats, item: int, score: float) -> None:
+def offer(items: Ints, scores: Floats, item: int | np.int32, score: float | np.float32) -> None:
     """Put an item that beats the last of a list into its place. Of equals, the first offered leads."""
     place = len(items) - 1
     while place > 0 and scores[place - 1] < score:

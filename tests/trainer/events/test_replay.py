@@ -14,7 +14,7 @@ from rankq.trainer.evaluation import Evaluation
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.replay import choose_moments, outcomes, replay
 from rankq.trainer.events.selection import Choice
-from rankq.trainer.events.splits import judging_split, learning_splits
+from rankq.trainer.events.splits import judging_split, learning_splits, stopping_split
 from rankq.trainer.events.training import read_log, release_of
 from tests.logs import START, Asker, log_of, shop_rows, stock
 
@@ -83,7 +83,13 @@ def test_labels_are_highest_at_the_moment_and_stop_at_the_horizon():
 def test_the_hold_out_is_later_than_all_that_is_learnt_from(rows):
     log = log_of(rows)
     judged = judging_split(log)
-    assert max(split.until for split in learning_splits(log)) <= judged.since
+    stopping = stopping_split(log)
+    assert (
+        max(split.horizon for split in learning_splits(log))
+        <= stopping.since
+        < stopping.horizon
+        <= judged.since
+    )
     assert np.mean(log.time >= judged.since) == pytest.approx(0.1, abs=0.01)
 
 
