@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import xgboost
 from rq import Queue
 
 from benchmarks import rig
 from benchmarks.figures import Figure
 from rankq import RankRequest
-from rankq.shared.store import releases
+from rankq.shared.forest import Forest
+from rankq.shared.release import Release
+from rankq.shared.store import models, releases
 
 CANDIDATES, FEATURES, QUERIES = 100, 46, 40
 NAMES = [str(number + 1) for number in range(FEATURES)]
@@ -23,9 +26,12 @@ def measure() -> Iterator[Figure]:
         for query in rows.tolist()
     ]
     with rig.empty() as bench, tempfile.TemporaryDirectory() as folder:
-        bench.run("train", "--rows", _write_letor(Path(folder, "rows.txt"), rows), "--objective", "rank:ndcg")
-        model_file = Path(folder, "booster.ubj")
-        model_file.write_bytes(releases.live(bench.store).arrays["booster"].tobytes())
+        booster, model_file = _train(rows), Path(folder, "booster.ubj")
+        booster.save_model(model_file)
+        settings = {"features": NAMES, "absent_is_zero": True, "optional": [], "categories": {}}
+        release = Release("rows", settings, Forest.from_booster(booster).arrays(), {})
+        models.register(bench.store)
+        releases.make_live(bench.store, releases.put(bench.store, release).id)
         requests = [RankRequest(candidates=candidates) for candidates in asked]
         calls = [Queue.prepare_data("benchmarks.stock.rank", [str(model_file), one]) for one in asked]
         with bench.worker() as worker, bench.running(*rig.STOCK_WORKER) as stock:
@@ -40,10 +46,9 @@ def measure() -> Iterator[Figure]:
     )
 
 
-def _write_letor(path: Path, rows: np.ndarray) -> Path:
-    labels = np.digitize(rows[..., :8].sum(axis=-1) + rows[..., 8] * rows[..., 9], [4.8, 5.4])
-    with path.open("w") as file:
-        for query, row in np.ndindex(labels.shape):
-            cells = " ".join(f"{name}:{value}" for name, value in zip(NAMES, rows[query, row], strict=True))
-            file.write(f"{labels[query, row]} qid:{query} {cells}\n")
-    return path
+def _train(rows: np.ndarray) -> xgboost.Booster:
+    """200 trees of depth 6, which both workers serve."""
+    features = rows.reshape(-1, FEATURES)
+    labels = features[:, :8].sum(axis=1) + np.random.default_rng(1).normal(size=len(features)) > 4
+    settings = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.05, "max_bin": 254, "nthread": 1}
+    return xgboost.train(settings, xgboost.DMatrix(features, labels), 200)

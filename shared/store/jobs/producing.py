@@ -75,7 +75,8 @@ def enqueue(store: Store, queue: str, requests: Sequence[Request], most_queued: 
     now = datetime.now(UTC)
     jobs = []
     for call in _push(store, queue, requests, most_queued, now, wait=""):
-        job = Job(call.id, connection=store.redis, serializer=JSONSerializer)
+        job = Job(call.id, connection=store.redis)
+        job.serializer = JSONSerializer  # the constructor's check of it would take a third of the time
         job.data, job.description, job.origin, job._status = call.data, call.function, queue, JobStatus.QUEUED
         job.created_at = job.enqueued_at = now
         job.failure_ttl = FAILURE_SECONDS
