@@ -1,7 +1,8 @@
 """Opening Redis, and turning its errors into rankq's."""
 
 import copy
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,9 +16,27 @@ from rankq.shared.messages.fields import DEFAULT_MODEL
 from rankq.shared.messages.requests import Request
 from rankq.shared.store.keys import Store
 
-# About five seconds in all, which covers a restart. Every write is safe to send twice.
-_THROUGH_A_RESTART = Retry(ExponentialBackoff(cap=0.25, base=0.01), retries=24)
+RETRY_SECONDS = 5.0  # which covers a restart
 _PLAIN_REPLIES = {"decode_responses": False, "protocol": None, "legacy_responses": True, "encoding": "utf-8"}
+
+
+class _TimedRetry(Retry):
+    """Bounded by time: a count of tries would let a frozen server hold a call for minutes.
+
+    Every write of rankq's is safe to send twice.
+    """
+
+    def call_with_retry(
+        self, do: Callable[[], Any], fail: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        deadline = time.monotonic() + RETRY_SECONDS
+
+        def fail_or_give_up(error: Exception, *failures: int) -> None:
+            fail(error, *failures)
+            if time.monotonic() >= deadline:
+                raise error
+
+        return super().call_with_retry(do, fail_or_give_up, *args, **kwargs)
 
 
 class _Own(redis.Redis):
@@ -44,7 +63,7 @@ def greet(store: Store) -> None:
     with translated_errors(store):
         store.redis.ping()
     if isinstance(store.redis, _Own) and store.redis.get_retry() is None:
-        store.redis.set_retry(_THROUGH_A_RESTART)
+        store.redis.set_retry(_TimedRetry(ExponentialBackoff(cap=0.25, base=0.01), retries=-1))
 
 
 def address(store: Store) -> str:

@@ -1,12 +1,14 @@
 """Each way to reach a server, tried on a real one."""
 
 import logging
+import signal
 import subprocess
 import traceback
 
 import pytest
 
 from rankq import Client, InvalidInput, RedisUnavailable, StorageError
+from rankq.shared.store import connection
 from rankq.shared.store.connection import connect
 from tests.servers import RedisServer, free_port
 from tests.serving import Site, in_thread
@@ -77,6 +79,17 @@ def test_no_error_shows_the_password(command, monkeypatch, tmp_path):
                 ran = command("status", "--json")
                 assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
                 assert SECRET not in ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_client_gives_up_on_a_server_that_stays_dead_or_frozen(fault, monkeypatch):
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 0.2)
+    with RedisServer() as server:
+        client = Client(f"{server.url}?socket_timeout=0.1")
+        assert client.latest("u1") is None
+        server.process.send_signal(fault)
+        with pytest.raises(RedisUnavailable, match=str(server.port)):
+            client.recommend("u1")
 
 
 def test_a_full_redis_refuses_new_jobs_and_the_queue_still_drains(site):
