@@ -1,17 +1,20 @@
-"""Fits the ranker on replayed moments, and stops on the latest of them."""
+"""Fits the ranker on replayed moments, and stops early on later ones."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from rankq.trainer import boosting
 from rankq.trainer.events.examples import examples, joined
 from rankq.trainer.events.log import Log
-from rankq.trainer.events.splits import count_of_cuts, learning_splits, stopping_split
+from rankq.trainer.events.splits import Split, learning_splits, stopping_split
 from rankq.trainer.options import OBJECTIVES, Objective, TrainOptions
 from rankq.trainer.parameters import by_main_name
 
-_MOST_MOMENTS = 24_000
-_FEWEST_GROUPS = 300  # with fewer, trees learn noise and a blend does better
+_MOST_MOMENTS = 26_000
 _STOPPING_MOMENTS = 4_000
+_FEWEST_GROUPS = 300  # with fewer, trees learn noise and a blend does better
+_MOST_THREADS = 2  # each holds a whole set of tables
 _MOST_ROUNDS = 120
 _PARAMETERS = {
     "max_depth": 5,
@@ -27,19 +30,22 @@ _PARAMETERS = {
 def fit_rankers(
     log: Log, features: Sequence[str], options: TrainOptions, report: Callable[[str], None]
 ) -> dict[Objective, boosting.Fit]:
-    """The chosen objective's first, then the others' if they are to be compared. None on too little data."""
-    cuts, parts = count_of_cuts(log), list[boosting.Groups]()
-    report(f"Replaying the log at {cuts} cuts")
-    for number, split in enumerate(learning_splits(log)):
-        parts += examples(split, features, _MOST_MOMENTS // cuts, options.seed + number)
+    """The chosen objective's first, then the others' if they are to be compared. Empty on too little data."""
+    splits = list(learning_splits(log))
+    report(f"Replaying the log at {len(splits)} cuts")
+
+    def replayed(split: Split, most: int, number: int) -> list[boosting.Groups]:
+        return list(examples(split, features, most, options.seed + number))
+
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        later = pool.submit(replayed, stopping_split(log), _STOPPING_MOMENTS, 0)
+        shares = [_MOST_MOMENTS // max(len(splits), 1)] * len(splits)
+        parts = [part for own in pool.map(replayed, splits, shares, range(len(splits))) for part in own]
     count = sum(len(part.offsets) - 1 for part in parts)
     if count < _FEWEST_GROUPS:
         return {}
-    train, parts = (
-        joined(parts),
-        list(examples(stopping_split(log), features, _STOPPING_MOMENTS, options.seed)),
-    )
-    validation = joined(parts) if parts else None
+    train, validation = joined(parts), joined(later.result()) if later.result() else None
+    del parts, splits
     chosen: Objective = options.objective or "listwise"
     fits = {}
     for objective in dict.fromkeys([chosen, *(OBJECTIVES if options.compare else ())]):

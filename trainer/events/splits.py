@@ -28,7 +28,7 @@ class Split(NamedTuple):
     horizon: float = np.inf  # no label comes from this time or later
 
 
-def count_of_cuts(log: Log) -> int:
+def _count_of_cuts(log: Log) -> int:
     """With few cuts, trees learn which items were hot at each, instead of what makes an item hot.
 
     Each cut builds every table again, so a large log gets fewer.
@@ -37,7 +37,7 @@ def count_of_cuts(log: Log) -> int:
 
 
 def learning_splits(log: Log) -> Iterator[Split]:
-    count = count_of_cuts(log)
+    count = _count_of_cuts(log)
     if log.has_times:
         cuts = np.linspace(_STOPPING_CUT - min(_REACH, 0.4 / count), _FIRST_CUT, count, endpoint=count > 4)
         times = _times_at(log, np.array([cuts, np.minimum(cuts + _REACH, _STOPPING_CUT)]))

@@ -7,11 +7,13 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rankq.shared.catalogue import Catalogue
 from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
 from rankq.shared.history import NO_TIME
 from rankq.shared.messages.fields import MOST_RESULTS
+from rankq.shared.recall import channel_types
 from rankq.shared.release import Release
 from rankq.shared.store import catalogue, events, releases, tallies, users
 from rankq.shared.store.keys import Store
@@ -28,6 +30,13 @@ Report = Callable[[str], None]
 
 
 def train(store: Store, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+    channel_types()  # loads SciPy's own BLAS, for the limit to cover it
+    # BLAS threads crawl on a busy machine, and would make the tables depend on the number of cores.
+    with threadpool_limits(1, "blas"):
+        return _train(store, options, report)
+
+
+def _train(store: Store, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
     live = _live_release(store, required=options.refresh)
     grades = live.settings["grading"]["grades"] if live and options.refresh else options.grades
     log = read_log(store, grades)
