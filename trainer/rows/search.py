@@ -25,8 +25,8 @@ _FIRST_SHAPE = {"max_depth": 4, "eta": 0.05}
 _OTHER_SHAPES = ({"max_depth": 2, "eta": 0.1}, {"max_depth": 6, "eta": 0.05})
 _PARAMETERS = {"max_bin": 64}
 _MOST_ROUNDS = 400
-_AVERAGED = 3  # recipes
-_CLOSE = 0.98  # of the best NDCG, to be averaged with it
+_AVERAGED = 5  # recipes
+_CLOSE = 0.97  # of the best NDCG, to be averaged with it
 _SMOOTHING = 41  # rounds; the highest point of a raw curve is mostly luck
 
 # Work grows with rows times features, so larger files are searched on a sample and get fewer folds.

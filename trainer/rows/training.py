@@ -125,7 +125,7 @@ def _with_details(
     evaluation.importance = boosting.importance(boosters, names)
     evaluation.curves = {str(trial.recipe): trial.curve for trial in found.served}
     recipes = "; ".join(str(trial.recipe) for trial in found.served)
-    evaluation.notes = [*notes, f"The model averages {len(boosters)} boosters: {recipes}."]
+    evaluation.notes = [*notes, f"Boosters averaged: {len(boosters)} ({recipes})."]
     ranker, *baselines = evaluation.contenders
     evaluation.notes += [
         f"The ranker did not beat the {other.name}."

@@ -9,7 +9,11 @@ from rankq.trainer.files.options import ReadOptions
 from rankq.trainer.rows.reading import read_rows
 
 NAN = np.nan
-TABLE = "query_id,doc_id,label,bm25,brand,fresh,seller_id\n007,1,2,1.5,b,true,9\n7,2,0,,a,false,8\n007,3,0.5,3,,,7\n"
+TABLE = """query_id,doc_id,label,bm25,brand,fresh,seller_id
+007,1,2,1.5,b,true,9
+7,2,0,,a,false,8
+007,3,0.5,3,,,7
+"""
 
 
 def read(tmp_path, text, categories=(), **options):
