@@ -25,7 +25,7 @@ _PUSHED = 100_000
 
 def measure(events: int = 1_000_000) -> Iterator[Figure]:
     with TemporaryDirectory() as folder, RedisServer("--slowlog-log-slower-than", 1_000) as server:
-        event_file, item_file = _skewed_shop(events).write(Path(folder))
+        event_file, item_file = skewed_shop(events).write(Path(folder))
         store = connect(server.url)
         store.redis.config_set("slowlog-max-len", 100_000)
         empty = store.redis.info("memory")["used_memory"]
@@ -55,7 +55,7 @@ def measure(events: int = 1_000_000) -> Iterator[Figure]:
         )
 
 
-def _skewed_shop(events: int) -> shop.Shop:
+def skewed_shop(events: int) -> shop.Shop:
     generated = shop.generate(events // 10, events // 50, events, seed=0)
     user, item = generated.user.copy(), generated.item.copy()
     _, firsts = np.unique(user, return_index=True)
