@@ -61,10 +61,13 @@ def json(db: Database, file: str, lines: bool) -> Rows:
     )
 
 
-def delimited(db: Database, file: str, options: ReadOptions, is_header: IsHeader) -> Rows:
+def delimited(
+    db: Database, file: str, options: ReadOptions, is_header: IsHeader, requoted: Callable[[str], str]
+) -> Rows:
     """Left to itself, DuckDB drops the rows around a title or a ragged row without a word.
 
     So it is only asked for the separator, and every row is then read as it stands.
+    `requoted(delimiter)` names a file like this one, with no stray quotation marks.
     """
 
     def split(delimiter: str, width: int, quote: str = '"') -> str:
@@ -82,11 +85,14 @@ def delimited(db: Database, file: str, options: ReadOptions, is_header: IsHeader
     header, above, delimiter = max(starts, key=lambda found: (is_header(found[0]), len(found[0])))
     if not header:
         raise InvalidInput("it is empty")
+    quote = "" if _is_unquoted(db, file, delimiter, len(header)) else '"'
+    if quote and (mended := requoted(delimiter)) != file:
+        file = mended
+        header, above, _ = start(delimiter)
     cells = [f"r{n}" for n in range(len(header) + _SPARE)]
     row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
     broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
         THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
-    quote = "" if _is_unquoted(db, file, delimiter, len(header)) else '"'
     source = f"(FROM {split(delimiter, len(cells), quote)} OFFSET {above})"
     return Rows(list(map(unguard, header)), source, cells[:-_SPARE], broken, delimiter=delimiter)
 

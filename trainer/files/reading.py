@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from rankq.shared.errors import InvalidInput
-from rankq.trainer.files import formats
+from rankq.trainer.files import formats, quotes
 from rankq.trainer.files.cells import PADDING, literal
 from rankq.trainer.files.formats import MOST_COLUMNS, IsHeader, Rows
 from rankq.trainer.files.options import ReadOptions
@@ -98,18 +98,24 @@ def _open(db: Database, path: Path, options: ReadOptions, is_header: IsHeader, k
         return formats.json(
             db, _file(_copy(db, path, options.encoding or "utf-8-sig")), lines=suffix != ".json"
         )
-    if options.encoding:
-        return formats.delimited(db, _file(_copy(db, path, options.encoding)), options, is_header)
-    return formats.delimited(db, _file(path) + ", compression='gzip'" * packed, options, is_header)
+    text = _copy(db, path, options.encoding) if packed or options.encoding else path
+    return formats.delimited(
+        db, _file(text), options, is_header, lambda mark: _file(quotes.requote(text, mark, _scratch(db)))
+    )
 
 
 def _file(path: Path) -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
+def _scratch(db: Database) -> Path:
+    """A name for a file that goes when the database closes."""
+    return Path(one_row(db, "SELECT current_setting('temp_directory')")[0], f"copy_{next(_table_numbers)}")
+
+
 def _copy(db: Database, path: Path, encoding: str | None) -> Path:
-    """Unpacked, and in UTF-8: DuckDB knows few encodings. It goes when the database closes."""
-    copy = Path(one_row(db, "SELECT current_setting('temp_directory')")[0], f"copy_{next(_table_numbers)}")
+    """Unpacked, and in UTF-8: DuckDB knows few encodings."""
+    copy = _scratch(db)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     mode, newline = ("t", "") if encoding else ("b", None)
     with (

@@ -67,6 +67,23 @@ def test_quotation_marks_in_a_tab_separated_file_quote_only_if_they_can(store, l
     assert [fields["title"] for fields in catalogue_of(store).fields.values()] == [title, "b", "c"]
 
 
+@pytest.mark.parametrize("name", ["file.csv", "file.csv.gz"])
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_cell_that_only_starts_with_a_quotation_mark_is_read_whole(store, load, separator, name):
+    as_written = ['"Weird Al" Yankovic', '"A" and "B"', '"a"b', '""x', '12" pipe', '"Giliap']
+    quoted = {'"b, c"': "b, c", '"x,""y"" z\n""w"" v"': 'x,"y" z\n"w" v', ' "d" ': "d"}
+    rows = "".join(f"{n},{cell},1999\r\n" for n, cell in enumerate([*as_written, *quoted]))
+    content = f'\ufeff"id",title,year\r\n{rows}'.replace(",", separator).encode()
+    load(gzip.compress(content) if name.endswith(".gz") else content, "items", name)
+    titles = [fields["title"].replace(separator, ",") for fields in catalogue_of(store).fields.values()]
+    assert titles == [*as_written, *quoted.values()]
+
+
+def test_stray_quotation_marks_around_a_separator_are_reported(load):
+    report = load('id,title\n1,"Yankovic, Al" live\n' + "".join(f"{n},a\n" for n in range(2, 30)), "items")
+    assert [(part.reason.split(",")[0], part.rows) for part in report.skipped] == [("malformed", 1)]
+
+
 def test_ids_lose_a_point_zero_only_in_a_column_of_floats(store, load):
     report = load("user,item\n17850.0,1.0\n1e+05,1.5\n1.23457E+12,1.5\n007,2.5\n")
     assert {row[:2] for row in events_of(store)} == {("17850", "1.0"), ("100000", "1.5"), ("007", "2.5")}

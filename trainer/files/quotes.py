@@ -1,0 +1,42 @@
+"""Cells that start with a quotation mark and are not quoted, such as `"Weird Al" Yankovic`.
+
+DuckDB would drop their marks and their last letter, so it gets a copy in which they are quoted properly.
+"""
+
+import mmap
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+
+def requote(path: Path, delimiter: str, copy: Path) -> Path:
+    """Returns `path` if it has no such cell, and otherwise `copy`."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        cells = _stray_cells(text, delimiter)
+        if (first := next(cells, None)) is None:
+            return path
+        with copy.open("wb") as target:
+            done = 0
+            for start, end in chain([first], cells):
+                target.writelines([text[done:start], b'"', text[start:end].replace(b'"', b'""'), b'"'])
+                done = end
+            target.write(text[done:])
+    return copy
+
+
+def _stray_cells(text: mmap.mmap, delimiter: str) -> Iterator[tuple[int, int]]:
+    separator = re.escape(delimiter)
+    # DuckDB allows one space before an opening quote.
+    opens = rf"(?:(?<={separator})|(?<![^\r\n])|(?<={separator} )|(?<=[\r\n] )|(?<=\A\xef\xbb\xbf))"
+    quoted = r'"[^"]*(?:""[^"]*)*"(?!")'
+    sound = rf'[^"]+|{opens}{quoted}(?=[ \t]*(?:{separator}|[\r\n]|\Z))|(?!{opens})"'
+    stray = rf"(?={quoted})((?:(?!{separator})[^\r\n])+)"
+    # Sound text goes by in long runs, to keep Python out of the loop. A quote that nothing closes
+    # matches neither, and is left for `formats.check_quotes`.
+    pattern = re.compile(rf"(?:{sound}){{1,1000}}|{stray}".encode())
+    place = text.find(b'"')
+    while place >= 0 and (match := pattern.search(text, place)):
+        if match[1]:
+            yield match.span()
+        place = match.end()
