@@ -1,7 +1,6 @@
-"""Names for the array types, and the decorator that every Numba kernel uses."""
+"""Names for the array types."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +11,6 @@ Times = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Offsets = NDArray[np.int64]  # group g spans offsets[g]:offsets[g + 1]
 Bytes = NDArray[np.uint8]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """Compile with Numba, cached on disk. Without fast math, a row's result is the same in any batch."""
-    import numba
-
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-    return cast(Function, compiled(function))
 
 
 def offsets_of(sizes: Array | list[int]) -> Offsets:

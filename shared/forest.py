@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import orjson
 
-from rankq.shared.arrays import Array, Bytes, Floats, Ints, kernel, offsets_of
+from rankq.shared.arrays import Array, Bytes, Floats, Ints, offsets_of
 from rankq.shared.errors import InvalidInput
+from rankq.shared.kernel import kernel
 from rankq.shared.lanes import (
     LANES,
     PAGE,

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Bytes, Ints, Offsets, kernel
+from rankq.shared.arrays import Array, Bytes, Ints, Offsets
+from rankq.shared.kernel import kernel
 
 
 def pack(mask: Array) -> Bytes:

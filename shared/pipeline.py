@@ -3,8 +3,9 @@
 import numpy as np
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets
 from rankq.shared.itemset import contains, first_shared
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import Candidates, Queries
 from rankq.shared.snapshot import Snapshot
 

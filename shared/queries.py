@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, Times, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, Times
 from rankq.shared.history import WINDOW
+from rankq.shared.kernel import kernel
 
 # A moment is all that a user did at one time, such as a basket. A view weighs each moment by
 # its decay to the power of the number of moments since.

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.forest import Forest
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import Candidates, Queries
 from rankq.shared.recall.kit.ranked import no_places, offer
 from rankq.shared.release import Release

@@ -12,6 +12,10 @@ class Interval(BaseModel):
     low: float
     high: float
 
+    def span(self, between: str) -> str:
+        """Resampling one user, or equal figures, shows no spread. That is not certainty."""
+        return f"{self.low:.3f}{between}{self.high:.3f}" if self.low < self.high else "unknown"
+
 
 class Contender(BaseModel):
     """The ranker or a baseline, graded on the held-out groups."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, Offsets, kernel
+from rankq.shared.arrays import Floats, Offsets
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import EVENTS, IDLE, LAST_GAP, MOMENTS, TENURE, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Signal
 from rankq.shared.recall.kit.past import Past

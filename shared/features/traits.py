@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Floats, Ints, Offsets
 from rankq.shared.features.numbers import as_number, usable_attributes
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import ALL, RECENT, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Signal
 from rankq.shared.recall.kit.past import Past, heat

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets
 from rankq.shared.itemset import contains
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Channel
 from rankq.shared.recall.kit.item_to_item import VIEW_FEATURES, compare_views

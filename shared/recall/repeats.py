@@ -3,8 +3,9 @@
 import numpy as np
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Bytes, Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints, Offsets
 from rankq.shared.itemset import contains
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import (
     ALL,
     LAST_GRADE,

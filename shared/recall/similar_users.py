@@ -1,4 +1,4 @@
-"""User to user: what groups of users with a like taste use. A release keeps the groups' sums, never a user."""
+"""User to user: what groups with a like taste use. A release keeps the groups' sums, never a user."""
 
 import numpy as np
 import scipy.sparse as sp

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Array, Floats, Ints, Offsets, kernel, offsets_of
+from rankq.shared.arrays import Array, Floats, Ints, Offsets, offsets_of
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Channel
 from rankq.shared.recall.kit.item_to_item import VIEW_FEATURES, compare_views

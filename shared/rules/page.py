@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared import itemset
-from rankq.shared.arrays import Array, Bytes, Floats, Ints, kernel
+from rankq.shared.arrays import Array, Bytes, Floats, Ints
 from rankq.shared.item_index import ItemIndex
 from rankq.shared.itemset import contains
+from rankq.shared.kernel import kernel
 from rankq.shared.messages.requests import ScoreRequest, SimilarRequest
 from rankq.shared.messages.rules import MOST_PAGED
 from rankq.shared.rules import cursor

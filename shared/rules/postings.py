@@ -4,8 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Bytes, Ints, kernel
+from rankq.shared.arrays import Array, Bytes, Ints
 from rankq.shared.itemset import put
+from rankq.shared.kernel import kernel
 
 _MARKS = 128  # for as many entries as there are items
 _MOST_RECENT = 1_000  # changes that are kept aside before the entries are sorted again

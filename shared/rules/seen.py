@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from rankq.shared import itemset
-from rankq.shared.arrays import Array, Bytes, Ints, kernel
+from rankq.shared.arrays import Array, Bytes, Ints
 from rankq.shared.history import SEEN, TYPE_BITS, History
 from rankq.shared.item_index import ItemIndex
+from rankq.shared.kernel import kernel
 from rankq.shared.timelines import Asked, Timelines
 
 Hidden = bool | list[str]

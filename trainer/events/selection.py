@@ -37,8 +37,8 @@ class Choice(NamedTuple):
 def choose(split: Split, timed: bool, fits: dict[Objective, Fit], features: list[str], seed: int) -> Choice:
     fit = next(iter(fits.values()), None)
     weights = {kind.name: kind.blend_weight for kind in channel_types()}
-    settings: dict[str, Any]
-    settings, arrays = ({"features": features}, fit.arrays()) if fit else ({"blend": weights}, {})
+    settings: dict[str, Any] = {"features": features} if fit else {"blend": weights}
+    arrays = fit.arrays() if fit else {}
     notes = [] if fit else [_BLENDED]
     log, moments = split.log, questions(split)
     if not len(moments) or log.time.min() >= split.since:

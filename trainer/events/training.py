@@ -43,10 +43,7 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[Release
     report(_summary(log))
     report("Building the candidate tables")
     tables = tables_before(log, np.inf, options.seed)
-    if live and options.refresh:
-        choice = _kept_ranker(live)
-    else:
-        choice = fit_and_choose(log, tables, options, report)
+    choice = _kept_ranker(live) if live and options.refresh else fit_and_choose(log, tables, options, report)
     release = release_of(log, tables, choice)
     if live is None:
         return release, None

@@ -141,7 +141,7 @@ def _contenders(heading: str, contenders: list[Contender]) -> TextTable:
     names = list(dict.fromkeys(name for one in contenders for name in one.metrics))
     rows = [
         [
-            *(one.name, f"{one.ndcg.mean:.3f}", f"{one.ndcg.low:.3f} to {one.ndcg.high:.3f}"),
+            *(one.name, f"{one.ndcg.mean:.3f}", one.ndcg.span(" to ")),
             *(
                 f"{one.metrics[name]:.3f}".replace("nan", "-") if name in one.metrics else "-"
                 for name in names

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, Ints, Offsets, kernel
+from rankq.shared.arrays import Floats, Ints, Offsets
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Channel
 from rankq.shared.recall.kit.table import Lookups, Table
@@ -34,7 +35,7 @@ def compare_views(offsets: Offsets, out: Floats) -> None:
     """Fill the rest of VIEW_FEATURES from the views' own scores."""
     views = out[1:]
     for q in range(len(offsets) - 1):
-        best_recent = best_all = np.float32(1e-12)
+        best_recent = best_all = np.float32(1e-6)
         rows = range(np.uint64(offsets[q]), np.uint64(offsets[q + 1]))
         for row in rows:
             best_recent, best_all = max(best_recent, views[RECENT, row]), max(best_all, views[ALL, row])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, Ints, Offsets, Times, kernel, offsets_of
+from rankq.shared.arrays import Floats, Ints, Offsets, Times, offsets_of
+from rankq.shared.kernel import kernel
 from rankq.shared.recall.kit.past import Past
 from rankq.shared.recall.kit.ranked import no_places, offer
 from rankq.shared.recall.kit.table import Table

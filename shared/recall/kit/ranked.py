@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Bytes, Floats, Ints, kernel
+from rankq.shared.arrays import Bytes, Floats, Ints
 from rankq.shared.itemset import contains
+from rankq.shared.kernel import kernel
 
 
 @kernel

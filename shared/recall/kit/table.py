@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rankq.shared import scratch
-from rankq.shared.arrays import Array, Bytes, Floats, Ints, Offsets, kernel, offsets_of
+from rankq.shared.arrays import Array, Bytes, Floats, Ints, Offsets, offsets_of
 from rankq.shared.itemset import contains
+from rankq.shared.kernel import kernel
 from rankq.shared.queries import ALL, LASTING, RECENT, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.ranked import no_places, offer
 

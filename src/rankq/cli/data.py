@@ -17,15 +17,26 @@ if TYPE_CHECKING:
     from rankq.trainer.files.options import ReadOptions
     from rankq.trainer.files.report import Report
 
-Events = Annotated[list[Path] | None, typer.Option("--events", help="A file of events. May be repeated.")]
-Items = Annotated[list[Path] | None, typer.Option("--items", help="A file of items. May be repeated.")]
-Users = Annotated[list[Path] | None, typer.Option("--users", help="A file of users. May be repeated.")]
+Events = Annotated[
+    list[Path] | None, typer.Option("--events", metavar="FILE", help="A file of events. May be repeated.")
+]
+Items = Annotated[
+    list[Path] | None, typer.Option("--items", metavar="FILE", help="A file of items. May be repeated.")
+]
+Users = Annotated[
+    list[Path] | None, typer.Option("--users", metavar="FILE", help="A file of users. May be repeated.")
+]
 Columns = Annotated[
-    list[str] | None, typer.Option("--columns", help="Fields and their columns: user_id=Buyer,item_id=Ref.")
+    list[str] | None,
+    typer.Option(
+        "--columns", metavar="FIELD=COLUMN,...", help="Fields and their columns: user_id=Buyer,item_id=Ref."
+    ),
 ]
 Header = Annotated[
     list[str] | None,
-    typer.Option("--header", help="Column names for a file that has none: user_id,item_id. May be repeated."),
+    typer.Option(
+        "--header", metavar="NAME,...", help="Column names for a file that has none. May be repeated."
+    ),
 ]
 Delimiter = Annotated[str | None, typer.Option("--delimiter", help="The separator, such as :: or tab.")]
 Encoding = Annotated[str | None, typer.Option("--encoding", help="If not UTF-8: cp1252, utf-16, ...")]
@@ -120,7 +131,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the report and store nothing.")] = False,
     model: Model = "default",
 ) -> None:
-    """Store events, items and users from CSV, Parquet or JSON lines files. Safe to run twice."""
+    """Store events, items and users from files. It reads CSV, Parquet and JSON lines, and can be rerun."""
     if not (events or items or users):
         raise InvalidInput("Give a file to import with --events, --items or --users.")
     options = read_options(columns, header, delimiter, encoding, time_format, decimal, dry_run)
@@ -136,7 +147,7 @@ def export(
     users: Annotated[Path | None, typer.Option(help="Write the users to this CSV file.")] = None,
     model: Model = "default",
 ) -> None:
-    """Write a model's events, items and users as CSV, which `rankq import` reads back."""
+    """Write a model's events, items and users as CSV. `rankq import` reads them back."""
     from rankq.trainer.files import exporting
 
     if not (folder or events or items or users):
@@ -159,7 +170,7 @@ def delete(
     model: Annotated[str, typer.Option("--model", "-m", help="The model to remove.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
 ) -> None:
-    """Remove one model with its events, items, users, releases and metrics."""
+    """Remove one model. Its events, items, users, releases and metrics all go."""
     from rankq.shared.store import models
 
     store = _existing(model)

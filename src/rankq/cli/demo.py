@@ -24,7 +24,7 @@ _ROUNDS = 50  # fewer than a real training may take, to stay under a minute
 def demo(
     events: Annotated[
         Path | None,
-        typer.Argument(metavar="[EVENTS_FILE]", help="Your own events, for the generated shop's."),
+        typer.Argument(metavar="EVENTS_FILE", help="Your own events, in place of the generated shop."),
     ] = None,
     items: data.Items = None,
     html: Annotated[Path, typer.Option(metavar="FILE", help="Where the report goes.")] = Path(

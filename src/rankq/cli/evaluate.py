@@ -31,7 +31,7 @@ def evaluate(
     encoding: data.Encoding = None,
     decimal: data.Decimal = None,
 ) -> None:
-    """Grade a model on labelled rows, beside the input order and the best single feature."""
+    """Grade a model on labelled rows. The input order and the best single feature stand beside it."""
     from rankq.shared.store import releases
     from rankq.trainer.rows import grading
     from rankq.trainer.rows.training import read_grouped

@@ -52,7 +52,7 @@ def print_metrics(evaluation: "Evaluation") -> None:
     """Many metrics for a few contenders."""
     contenders = evaluation.contenders
     rows = [[name, *(entry.metrics[name] for entry in contenders)] for name in contenders[0].metrics]
-    intervals = ["ndcg@10, 95%", *(f"{entry.ndcg.low:.3f}-{entry.ndcg.high:.3f}" for entry in contenders)]
+    intervals = ["ndcg@10, 95%", *(entry.ndcg.span("-") for entry in contenders)]
     print_table(["Metric", *(entry.name for entry in contenders)], [*rows, intervals])
     _print_notes(evaluation)
 
@@ -82,7 +82,7 @@ def _print_contenders(heading: str, contenders: Sequence["Contender"]) -> None:
             [
                 entry.name,
                 entry.ndcg.mean,
-                f"{entry.ndcg.low:.3f}-{entry.ndcg.high:.3f}",
+                entry.ndcg.span("-"),
                 *_figures(entry, first),
             ]
             for entry in contenders

@@ -47,7 +47,7 @@ def rollback(
     ] = None,
     model: Model = "default",
 ) -> None:
-    """Return to an earlier release, and keep trainings from replacing it."""
+    """Return to an earlier release. Trainings are then kept from replacing it."""
     from rankq.shared.store import experiments
     from rankq.shared.store import releases as stored
 

@@ -62,7 +62,7 @@ def train(
     time_format: data.TimeFormat = None,
     decimal: data.Decimal = None,
 ) -> None:
-    """Import any files, train on the stored events (or on --rows), and publish a release."""
+    """Train and publish a release. It imports any files, then learns from the stored events or --rows."""
     from rankq.shared.store import connection, models, releases
     from rankq.trainer.options import TrainOptions
     from rankq.trainer.parameters import check_parameters

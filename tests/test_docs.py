@@ -1,0 +1,120 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from rankq import Client
+from rankq.cli import app
+from rankq.cli.schedule import seconds_in
+from rankq.shared import recall
+from rankq.shared.store import releases
+from tests.logs import Asker, log_of, shop_rows
+from tests.serving import in_thread
+
+ROOT = Path(__file__).parents[1]
+PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# These never end, or need a cluster, so they are only parsed.
+NOT_RUN = re.compile(r"--every|--scheduler|^rankq worker(?!.*--burst)|^rankq demo")
+
+
+def blocks(page, language):
+    return [code for kind, code in FENCE.findall((ROOT / page).read_text()) if kind == language]
+
+
+def prose(path):
+    return FENCE.sub("", path.read_text())
+
+
+def commands(page):
+    return [line for code in blocks(page, "sh") for line in code.splitlines() if line.startswith("rankq ")]
+
+
+def parse(line):
+    """Fails on an unknown command or option, or a value of the wrong type. Nothing is run."""
+    name, *arguments = shlex.split(line, comments=True)
+    assert name == "rankq"
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands"):
+        command = command.commands[arguments.pop(0)]
+    command.make_context(name, arguments)
+
+
+@pytest.fixture
+def reader(site, tmp_path, monkeypatch):
+    """What the pages assume: a trained model, `rankq` on the path, and the folder of examples."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    site.answer("u1")
+    return site
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_the_python_examples_run(page, reader):
+    with in_thread(reader.worker):
+        for code in blocks(page, "python"):
+            exec(compile(code, page, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_the_shell_examples_run(page, reader, trained, command):
+    spare = releases.put(reader.store, trained.release).id
+    Client(model="shop").record("u1", "i1")
+    if page == "README.md":  # it starts from nothing
+        reader.redis.flushall()
+    for line in commands(page):
+        parse(line)
+        if not NOT_RUN.search(line):
+            done = command(*shlex.split(re.sub(r"\br\d+-[0-9a-f]{6}\b", spare, line), comments=True)[1:])
+            assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+def test_the_contributors_channel_is_one_file_that_recalls(tmp_path, monkeypatch, request):
+    (tmp_path / "staples.py").write_text(blocks("CONTRIBUTING.md", "python")[0])
+    monkeypatch.setattr(recall, "__path__", [*recall.__path__, str(tmp_path)])
+    recall.channel_types.cache_clear()
+    request.addfinalizer(recall.channel_types.cache_clear)
+    assert len(Asker(log_of(shop_rows()[1])).order_of("staples", [])) == 10
+
+
+def test_the_procfile_starts_the_three_processes_with_commands_that_parse():
+    processes = dict(line.split(": ", 1) for line in (ROOT / "Procfile").read_text().splitlines())
+    assert list(processes) == ["worker", "trainer", "metrics"]
+    for line in processes.values():
+        parse(line)
+        for period in re.findall(r"--every (\S+)", line):
+            assert seconds_in(period) > 0
+
+
+def test_every_make_target_in_the_manual_exists():
+    targets = set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    for page in PAGES:
+        code = "\n".join([*blocks(page, "sh"), *re.findall(r"`(.+?)`", prose(ROOT / page))])
+        assert set(re.findall(r"^make (\w+)", code, re.MULTILINE)) <= targets, page
+
+
+def anchors(path):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_lead_to_a_file_and_a_heading(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(ROOT / page)):
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_links_every_page():
+    readme = prose(ROOT / "README.md")
+    assert [page for page in PAGES if f"]({page})" not in readme] == ["README.md"]
