@@ -1,4 +1,7 @@
-"""Forgetting a user, and joining a visitor's history to a user's."""
+"""Forgetting a user, and joining a visitor's history to a user's.
+
+A merge is remembered, since old files hold the user's events under the visitor's id.
+"""
 
 from collections import Counter
 
@@ -27,20 +30,33 @@ remove(ARGV[1], 6)
 return 1
 """
 )
+_LINK = """
+local visitor, visitor_pseudonym, user_pseudonym = unpack(ARGV)
+if redis.call('SISMEMBER', KEYS[1], visitor_pseudonym) == 0 then
+  redis.call('SADD', KEYS[2], visitor)
+  redis.call('SADD', KEYS[3], user_pseudonym)
+end
+"""
 
 
 def forget(store: Store, user_id: str) -> None:
-    """In every model. It is safe to repeat."""
+    """In every model, with the visitors that were merged into the user. It is safe to repeat."""
     # The tombstone goes in before the models are listed, so a model made meanwhile cannot take the user.
     _remove(store, user_id)
     every_model = [store.of(name) for name in sorted({store.model, *models.names(store)})]
-    for model in every_model:
-        _remove(model, user_id)
-        lists.forget(model, user_id)
-    jobs.forget(store, user_id)
-    # Last, because a full Redis refuses these. By then the id is gone.
-    for model in every_model:
-        log.note_forgotten(model, user_id)
+    ids = [user_id]
+    for one_id in ids:
+        for model in every_model:
+            _remove(model, one_id)
+            lists.forget(model, one_id)
+            log.note_forgotten(model, one_id)
+            visitors = model.redis.smembers(_merged_from_key(model, tombstones.member(one_id)))
+            ids += {visitor.decode() for visitor in visitors}.difference(ids)
+        jobs.forget(store, one_id)
+    # Last, and the farthest first, so that an interrupted call still finds every visitor when repeated.
+    for one_id in reversed(ids):
+        for model in every_model:
+            _unlink(model, one_id)
 
 
 def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
@@ -48,6 +64,9 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
     if visitor_id == user_id:
         return
     models.admit(store)
+    _link(store, visitor_id, user_id)
+    if tombstones.among(store, [user_id]):  # after the link, which a `forget` that comes later will find
+        return forget(store, visitor_id)
     if text := store.redis.hget(users.key(store), visitor_id):
         users.update(store, {user_id: orjson.loads(text)}, overwrite=False)
     keys = *appending.change_keys(store), *_keys_of(store, visitor_id)
@@ -59,6 +78,29 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         moved = store.redis.eval(_MOVE, len(keys), *keys, visitor_id, header, *changes)
     lists.forget(store, visitor_id)
     log.note_merge(store, visitor_id, user_id)
+
+
+def _link(store: Store, visitor_id: str, user_id: str) -> None:
+    visitor, user = tombstones.member(visitor_id), tombstones.member(user_id)
+    keys = tombstones.key(store), _merged_from_key(store, user), _merged_into_key(store, visitor)
+    store.redis.eval(_LINK, len(keys), *keys, visitor_id, visitor, user)
+
+
+def _unlink(store: Store, visitor_id: str) -> None:
+    merged_into = _merged_into_key(store, tombstones.member(visitor_id))
+    for user in store.redis.smembers(merged_into):
+        store.redis.srem(_merged_from_key(store, user.decode()), visitor_id)
+    store.redis.unlink(merged_into)
+
+
+def _merged_from_key(store: Store, user_pseudonym: str) -> str:
+    """A set of ids."""
+    return store.key("merged_from", user_pseudonym)
+
+
+def _merged_into_key(store: Store, visitor_pseudonym: str) -> str:
+    """A set of pseudonyms: on a shared device, one visitor signs in as several users."""
+    return store.key("merged_into", visitor_pseudonym)
 
 
 def _remove(store: Store, user_id: str) -> None:

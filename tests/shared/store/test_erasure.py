@@ -1,7 +1,9 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
+from rankq import Client
 from rankq.shared.messages.records import User
-from rankq.shared.store import erasure, events, histories, log, users
+from rankq.shared.store import erasure, events, histories, log, tombstones, users
 from tests.stored import events_of, everything, record
 
 GONE = "someone@example.org"
@@ -31,6 +33,38 @@ def test_later_writes_do_not_bring_a_forgotten_user_back(store):
     erasure.merge_users(store, "visitor", GONE)
     assert GONE not in repr(everything(store.redis))
     assert events.read_histories(store, [GONE])[0][0].forgotten
+
+
+def test_forgetting_a_user_forgets_the_visitors_that_were_merged_into_them(store):
+    shop, visitors = store.of("shop"), ("cookie-1", "cookie-2", "cookie-3")
+    for visitor, user in ("cookie-1", "cookie-2"), ("cookie-2", GONE), ("cookie-2", "stays"):
+        erasure.merge_users(shop, visitor, user)
+    record(shop, ("cookie-1", "a", 1), ("cookie-3", "a", 1), ("stays", "a", 1))
+    erasure.forget(store, GONE)
+    erasure.merge_users(shop, "cookie-3", GONE)
+    record(shop, *((visitor, "b", 2) for visitor in visitors))
+    assert list(events_of(shop)) == [("stays", "a", 1, "", None)]
+    assert "cookie" not in repr(everything(store.redis))
+
+
+def test_forgetting_a_merged_visitor_removes_that_id_and_leaves_the_user(store):
+    record(store, (GONE, "a", 1))
+    erasure.merge_users(store, GONE, "user")
+    erasure.forget(store, GONE)
+    erasure.merge_users(store, GONE, "user")
+    assert GONE not in repr(everything(store.redis))
+    assert list(events_of(store)) == [("user", "a", 1, "", None)]
+
+
+def test_a_full_redis_still_forgets(real_store):
+    log.append(real_store, "served", [log.served_entry("r", GONE, "release", [])])
+    fill(real_store, "cookie")
+    erasure.merge_users(real_store, "cookie", GONE)
+    Client(real_store.redis).enqueue(GONE)
+    real_store.redis.config_set("maxmemory", 1)
+    erasure.forget(real_store, GONE)
+    assert tombstones.among(real_store, [GONE, "cookie"]) == {GONE, "cookie"}
+    assert not re.search(f"{GONE}|cookie", repr(everything(real_store.redis)))
 
 
 def test_merging_moves_the_whole_history_and_is_safe_to_repeat(store):
