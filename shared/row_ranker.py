@@ -5,7 +5,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from itertools import chain
 from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,28 @@ from rankq.shared.messages.results import Answer, ItemJson
 from rankq.shared.release import Release
 
 
+class SingleFeature(NamedTuple):
+    """Orders rows by one feature, with missing values last."""
+
+    place: int
+    sign: int
+
+    def predict(self, columns: Floats) -> Floats:
+        return np.nan_to_num(columns[self.place] * np.float32(self.sign), nan=np.finfo(np.float32).min)
+
+
+def scorer_of(release: Release, trees: Sequence[int] = ()) -> Forest | SingleFeature:
+    """`trees` is a first and a last one, for a part of the forest."""
+    if "single_feature" in release.settings:
+        return SingleFeature(*release.settings["single_feature"])
+    forest = Forest.from_arrays(release.arrays)
+    return forest.part(*trees) if trees else forest
+
+
 class RowRanker:
     def __init__(self, release: Release) -> None:
         settings = release.settings
-        self._forest = Forest.from_arrays(release.arrays)
+        self._scorer = scorer_of(release)
         self._blank: dict[str, Any] = dict.fromkeys(
             settings["features"], 0.0 if settings["absent_is_zero"] else nan
         )
@@ -31,13 +49,13 @@ class RowRanker:
         }
 
     def warm(self) -> None:
-        self._forest.predict(np.zeros((len(self._blank), 1), np.float32))
+        self._scorer.predict(np.zeros((len(self._blank), 1), np.float32))
 
     def answer(self, requests: Sequence[RankRequest]) -> list[Answer | RankqError]:
         answers: list[Answer | RankqError] = []
         for request in requests:
             try:
-                answers.append(_best(request, self._forest.predict(self._columns(request.candidates))))
+                answers.append(_best(request, self._scorer.predict(self._columns(request.candidates))))
             except InvalidInput as error:
                 answers.append(error)
         return answers

@@ -1,13 +1,14 @@
 """Grades a release on labelled rows, beside the input order and the best single feature."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankq.shared.arrays import Array, Floats
 from rankq.shared.errors import InvalidInput
-from rankq.shared.forest import Forest
 from rankq.shared.release import Release
+from rankq.shared.row_ranker import SingleFeature, scorer_of
 from rankq.trainer.boosting import Groups
 from rankq.trainer.evaluation import RANKER, Contender, Evaluation
 from rankq.trainer.metrics import formulas
@@ -27,6 +28,7 @@ _SAMPLES = 8
 class Graded(NamedTuple):
     evaluation: Evaluation
     by_query: dict[str, dict[str, Array]]  # contender -> metric -> each query's figure
+    best_feature: SingleFeature | None  # the last contender, unless all features are categories
 
 
 def scores(release: Release, rows: Rows, held_out: bool = False) -> Floats:
@@ -34,9 +36,9 @@ def scores(release: Release, rows: Rows, held_out: bool = False) -> Floats:
 
     The rows of a fold that no part left out get NaN.
     """
-    settings, forest = release.settings, Forest.from_arrays(release.arrays)
+    settings = release.settings
     row_folds = folds_of(rows.query_ids)[rows.queries] if held_out else np.full(len(rows.labels), FOLDS)
-    parts = {fold: forest.part(first, last) for fold, first, last in settings["parts"]} | {FOLDS: forest}
+    parts = {fold: scorer_of(release, trees) for fold, *trees in [*settings["parts"], [FOLDS]]}
     own = {name: rows.features[:, place] for place, name in enumerate(rows.names)}
     for name in rows.categories.keys() | settings["categories"].keys():
         if name in rows.categories and name in settings["categories"]:
@@ -68,8 +70,11 @@ def check_features(settings: dict[str, Any], rows: Rows, source: object) -> list
     return [f"{len(extra):,} features of {source} are not in the model, and were ignored."] if extra else []
 
 
-def grade(rows: Rows, margins: Floats, places: Array, method: str) -> Graded:
-    """`rows` are in their neutral order, and `places` says where each stood in the file."""
+def grade(rows: Rows, margins: Floats, places: Array, method: str, known: Collection[str]) -> Graded:
+    """`rows` are in their neutral order, and `places` says where each stood in the file.
+
+    The best single feature is one of `known`, the model's own.
+    """
     offsets, judged = rows.offsets, np.flatnonzero(~np.isnan(margins))
     labels = np.where(np.isnan(margins), np.float32(0), rows.labels)  # which leaves the other queries out
     as_given = formulas.ranked_order(-places, offsets)
@@ -77,7 +82,9 @@ def grade(rows: Rows, margins: Floats, places: Array, method: str) -> Graded:
         RANKER: Ranking.by_score(margins, labels, offsets),
         INPUT_ORDER: Ranking(labels[as_given], offsets),
     }
-    rankings |= _best_feature(rows, labels)
+    groups = Groups(rows.features, labels, offsets)
+    if best := _best_feature(rows, groups, set(known)):
+        rankings[f"best feature: {'-' * (best.sign < 0)}{rows.names[best.place]}"] = _by(best, groups)
     by_query = {name: _figures(ranking) for name, ranking in rankings.items()}
     ranked = rankings[RANKER]
     graded = np.flatnonzero(ranked.relevant)
@@ -92,29 +99,21 @@ def grade(rows: Rows, margins: Floats, places: Array, method: str) -> Graded:
             for number, query in enumerate(graded[:_SAMPLES], 1)
         },
     )
-    return Graded(evaluation, by_query)
+    return Graded(evaluation, by_query, best)
 
 
-def _best_feature(rows: Rows, labels: Floats) -> dict[str, Ranking]:
+def _best_feature(rows: Rows, groups: Groups, known: set[str]) -> SingleFeature | None:
     """Chosen on the very rows that it is graded on, which flatters it."""
-    groups = Groups(rows.features, labels, rows.offsets)
     sample = groups.take(sample_of(groups, _FEATURE_CELLS))
-
-    def ranking(part: Groups, choice: tuple[int, int]) -> Ranking:
-        return Ranking.by_score(
-            part.features[:, choice[0]] * np.float32(choice[1]), part.labels, part.offsets
-        )
-
-    choices = [
-        (place, sign)
-        for place, name in enumerate(rows.names)
-        if name not in rows.categories
-        for sign in (1, -1)
+    numeric = [
+        place for place, name in enumerate(rows.names) if name in known and name not in rows.categories
     ]
-    if not choices:
-        return {}
-    place, sign = max(choices, key=lambda choice: formulas.mean(formulas.ndcg(ranking(sample, choice))))
-    return {f"best feature: {'-' * (sign < 0)}{rows.names[place]}": ranking(groups, (place, sign))}
+    choices = [SingleFeature(place, sign) for place in numeric for sign in (1, -1)]
+    return max(choices, key=lambda choice: formulas.mean(formulas.ndcg(_by(choice, sample))), default=None)
+
+
+def _by(feature: SingleFeature, groups: Groups) -> Ranking:
+    return Ranking.by_score(feature.predict(groups.features.T), groups.labels, groups.offsets)
 
 
 def _figures(ranking: Ranking) -> dict[str, Array]:

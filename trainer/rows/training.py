@@ -12,6 +12,7 @@ from rankq.shared.arrays import Array, Floats
 from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
 from rankq.shared.forest import Forest
 from rankq.shared.release import Release
+from rankq.shared.row_ranker import SingleFeature
 from rankq.shared.store import releases
 from rankq.shared.store.keys import Store
 from rankq.trainer import boosting, gate
@@ -57,8 +58,11 @@ def train(store: Store, files: Files, options: TrainOptions, report: Report) -> 
 
     report("Grading")
     margins = grading.scores(release, exam, held_out=not files.validation)
-    evaluation = grading.grade(exam, margins, places, method).evaluation
-    evaluation = _with_details(evaluation, found, rows.names, options.compare, notes)
+    graded = grading.grade(exam, margins, places, method, rows.names)
+    evaluation = _with_details(graded.evaluation, found, rows.names, options.compare, notes)
+    if winner := _winning_feature(graded):
+        release = _serving(winner, release, exam, evaluation)
+        margins = grading.scores(release, exam, held_out=not files.validation)
     lifts = _lifts(exam, margins)
     objection = _objection(release, live, exam, lifts, evaluation.notes) if live else None
     settings = release.settings | {"lift": formulas.bootstrap(lifts).low}
@@ -135,6 +139,21 @@ def _with_details(
     return evaluation
 
 
+def _winning_feature(graded: grading.Graded) -> SingleFeature | None:
+    """The best of many features is flattered by chance, so it must win by more than that."""
+    ranker, *_, last = (figures["ndcg@10"] for figures in graded.by_query.values())
+    return graded.best_feature if gate.clearly_worse(ranker, last, tolerance=0) else None
+
+
+def _serving(feature: SingleFeature, release: Release, exam: Rows, evaluation: Evaluation) -> Release:
+    evaluation.contenders.insert(0, evaluation.contenders.pop())
+    evaluation.roc, evaluation.samples = [], {}  # they were the ranker's
+    evaluation.notes.append("The feature's lead is beyond chance, so this release serves its order.")
+    # A validation file may have its columns in another order.
+    place = release.settings["features"].index(exam.names[feature.place])
+    return replace(release, settings=release.settings | {"single_feature": [place, feature.sign]})
+
+
 def _ndcg(rows: Rows, margins: Floats) -> Array:
     labels = np.where(np.isnan(margins), np.float32(0), rows.labels)
     return formulas.ndcg(formulas.Ranking.by_score(margins, labels, rows.offsets))
@@ -148,6 +167,11 @@ def _lifts(rows: Rows, margins: Floats) -> Array:
 
 
 def _objection(release: Release, live: Release, exam: Rows, lifts: Array, notes: list[str]) -> str | None:
+    if dropped := sorted(set(live.settings["features"]) - set(release.settings["features"])):
+        notes.append(
+            f"It lacks {len(dropped):,} of the live release's features, such as {dropped[0]!r}. "
+            "A call that still gives one will be refused."
+        )
     # The live release may have trained on these very queries, so both use only the part that left each out.
     ours, theirs = (_ndcg(exam, grading.scores(one, exam, held_out=True)) for one in (release, live))
     if gate.can_judge(ours - theirs):

@@ -48,7 +48,8 @@ def evaluate(
     err.print(printable(f"{rows}: {labelled.summary()}"), soft_wrap=True)
     notes = grading.check_features(settings, labelled, rows)
     margins = grading.scores(graded_release, labelled)
-    graded = grading.grade(labelled, margins, places, f"Release {graded_release.id} on {rows.name}.")
+    method = f"Release {graded_release.id} on {rows.name}."
+    graded = grading.grade(labelled, margins, places, method, settings["features"])
     graded.evaluation.notes = notes
     if per_query:
         _write_queries(per_query, labelled.query_ids, graded)

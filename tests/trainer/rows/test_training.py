@@ -6,6 +6,7 @@ import pytest
 from rankq.shared.errors import InvalidInput
 from rankq.shared.messages.requests import RankRequest
 from rankq.shared.row_ranker import RowRanker
+from rankq.shared.store import releases
 from rankq.trainer import gate
 from rankq.trainer.options import TrainOptions
 from rankq.trainer.rows import grading, search, training
@@ -115,3 +116,21 @@ def test_the_gate_passes_healthy_retrainings_and_stops_broken_ones(train, store)
     few, objection = train(labelled.records(12))
     assert objection is None
     assert "too few" in few.evaluation["notes"][-1]
+
+
+@pytest.mark.parametrize("validated", [False, True])
+def test_a_ranker_that_loses_to_one_feature_is_replaced_by_its_order(train, store, validated):
+    rows = [row | {"distance": row["bm25"] / 100 - row["relevance"]} for row in labelled.records()]
+    backwards = [dict(reversed(row.items())) for row in rows] if validated else None
+    release, _ = train(rows, backwards, rounds=1, parameters={"max_depth": 1})
+    assert (release.evaluation["contenders"][0]["name"], ndcg(release)) == ("best feature: -distance", 1)
+    gate.publish(store, release)
+    asked = [{"bm25": 0, "brand": "acme", "distance": distance} for distance in (None, 7, -3.5, -3.6)]
+    assert list(rank(releases.live(store), *asked)) == [3, 2, 1, 0]
+    assert train(rows)[1] is None
+
+
+def test_a_feature_that_callers_must_stop_giving_is_named(train, store):
+    gate.publish(store, train(labelled.records())[0])
+    release, _ = train([{k: v for k, v in row.items() if k != "age"} for row in labelled.records()])
+    assert any("such as 'age'" in note for note in release.evaluation["notes"])
