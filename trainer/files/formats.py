@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Database
-from duckdb import InvalidInputException
 
 from rankq.shared.errors import InvalidInput
 from rankq.trainer.files.cells import PADDING, literal, unguard
@@ -61,61 +62,37 @@ def json(db: Database, file: str, lines: bool) -> Rows:
     )
 
 
-def delimited(
-    db: Database, file: str, options: ReadOptions, is_header: IsHeader, requoted: Callable[[str], str]
-) -> Rows:
-    """Left to itself, DuckDB drops the rows around a title or a ragged row without a word.
+def separator(path: Path, is_header: IsHeader) -> str:
+    """The one that splits the header. Given one ragged row, DuckDB's sniffer would take the | of tags."""
+    with path.open(encoding="utf-8") as file:
+        top = list(islice(file, _HEADER_WITHIN))
 
-    So it is only asked for the separator, and every row is then read as it stands.
-    `requoted(delimiter)` names a file like this one, with no stray quotation marks.
-    """
+    def fit(mark: str) -> tuple[bool, int]:
+        return any(is_header(line.split(mark)) for line in top), sum(mark in line for line in top)
 
-    def split(delimiter: str, width: int, quote: str = '"') -> str:
+    return max("\t;,|", key=fit)
+
+
+def delimited(db: Database, file: str, delimiter: str, options: ReadOptions, is_header: IsHeader) -> Rows:
+    """Every row is read as it stands: left to itself, DuckDB drops some without a word."""
+
+    def split(width: int) -> str:
         # An empty cell is '', so NULL means that the row ended early.
-        return f"""read_csv({file}, delim={literal(delimiter)}, quote='{quote}', escape='{quote}',
+        return f"""read_csv({file}, delim={literal(delimiter)}, quote='"', escape='"',
             header=false, columns={dict.fromkeys((f"r{n}" for n in range(width)), "VARCHAR")},
             auto_detect=false, nullstr=chr(1), null_padding=true, strict_mode=false, parallel=false,
             hive_partitioning=false)"""
 
-    def start(delimiter: str) -> tuple[list[str], int, str]:
-        top = db.execute(f"FROM {split(delimiter, MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
-        return *_find_header(list(map(_filled, top)), options, is_header), delimiter
-
-    starts = map(start, [options.delimiter] if options.delimiter else _sniffed(db, file))
-    header, above, delimiter = max(starts, key=lambda found: (is_header(found[0]), len(found[0])))
+    top = db.execute(f"FROM {split(MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
+    header, above = _find_header(list(map(_filled, top)), options, is_header)
     if not header:
         raise InvalidInput("it is empty")
-    quote = "" if _is_unquoted(db, file, delimiter, len(header)) else '"'
-    if quote and (mended := requoted(delimiter)) != file:
-        file = mended
-        header, above, _ = start(delimiter)
     cells = [f"r{n}" for n in range(len(header) + _SPARE)]
     row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
     broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
         THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
-    source = f"(FROM {split(delimiter, len(cells), quote)} OFFSET {above})"
+    source = f"(FROM {split(len(cells))} OFFSET {above})"
     return Rows(list(map(unguard, header)), source, cells[:-_SPARE], broken, delimiter=delimiter)
-
-
-def _sniffed(db: Database, file: str) -> list[str]:
-    """The sniffer sees past ragged rows when it ignores errors, and past a title when it does not."""
-    sniffs = " UNION ".join(
-        f"SELECT if(len(Columns) > 1, Delimiter, ',') "
-        f"FROM sniff_csv({file}, all_varchar=true, strict_mode=false, ignore_errors={lax})"
-        for lax in (True, False)
-    )
-    return [delimiter for (delimiter,) in db.execute(f"{sniffs} ORDER BY 1").fetchall()]
-
-
-def _is_unquoted(db: Database, file: str, delimiter: str, width: int) -> bool:
-    """Files split by tabs or :: often quote nothing, and then a title may start with a quotation mark."""
-    if delimiter in (",", ";"):
-        return False
-    sniff = f"sniff_csv({file}, delim={literal(delimiter)}, all_varchar=true, sample_size=-1)"
-    try:
-        return db.execute(f"SELECT Quote, len(Columns) FROM {sniff}").fetchall() == [("(empty)", width)]
-    except InvalidInputException:  # ragged rows or mixed line ends, which the lenient reading takes
-        return False
 
 
 def _filled(cells: Sequence[str | None]) -> list[str]:
@@ -137,20 +114,3 @@ def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader
     # The caller's error quotes the likeliest row.
     widest = max(top, key=len, default=[])
     return widest, top.index(widest) + 1 if widest else 0
-
-
-def check_quotes(db: Database, name: str, rows: Rows) -> None:
-    """An unclosed quote makes one cell of the rows after it, and they would go uncounted."""
-    text = f"concat({', '.join(f'c{n}' for n in range(len(rows.header)))})"
-    is_row = f"len(string_split(line, {literal(rows.delimiter)})) = {len(rows.header)}"
-    swallowing = db.execute(
-        f"""SELECT rowid + 1 FROM (
-            SELECT rowid, broken, string_split({text}, chr(10))[2:] AS lines,
-                   len(list_filter(lines, lambda line: {is_row})) AS swallowed
-            FROM {name} WHERE contains({text}, chr(10)))
-        WHERE swallowed >= if(broken IS NULL, 2, 1) AND 2 * swallowed >= len(lines) LIMIT 1"""
-    ).fetchall()
-    if swallowing:
-        raise InvalidInput(
-            f'row {swallowing[0][0]:,} opens a quote (") that swallows the next rows. Close it'
-        )

@@ -1,6 +1,6 @@
 """Cells that start with a quotation mark and are not quoted, such as `"Weird Al" Yankovic`.
 
-DuckDB would drop their marks and their last letter, so it gets a copy in which they are quoted properly.
+DuckDB would drop their last letter, or the rows after them, so it gets a copy with proper quotes.
 """
 
 import mmap
@@ -31,12 +31,8 @@ def _stray_cells(text: mmap.mmap, delimiter: str) -> Iterator[tuple[int, int]]:
     opens = rf"(?:(?<={separator})|(?<![^\r\n])|(?<={separator} )|(?<=[\r\n] )|(?<=\A\xef\xbb\xbf))"
     quoted = r'"[^"]*(?:""[^"]*)*"(?!")'
     sound = rf'[^"]+|{opens}{quoted}(?=[ \t]*(?:{separator}|[\r\n]|\Z))|(?!{opens})"'
-    stray = rf"(?={quoted})((?:(?!{separator})[^\r\n])+)"
-    # Sound text goes by in long runs, to keep Python out of the loop. A quote that nothing closes
-    # matches neither, and is left for `formats.check_quotes`.
+    stray = rf"((?:(?!{separator})[^\r\n])+)"
+    # Sound text goes by in long runs, to keep Python out of the loop.
     pattern = re.compile(rf"(?:{sound}){{1,1000}}|{stray}".encode())
-    place = text.find(b'"')
-    while place >= 0 and (match := pattern.search(text, place)):
-        if match[1]:
-            yield match.span()
-        place = match.end()
+    if (first := text.find(b'"')) >= 0:
+        yield from (match.span() for match in pattern.finditer(text, first) if match[1])

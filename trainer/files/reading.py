@@ -31,6 +31,7 @@ class Table(NamedTuple):
     name: str
     header: list[str]
     path: Path
+    delimiter: str
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def one_row(db: Database, query: str) -> tuple[Any, ...]:
 
 
 def read_table(
-    db: Database, path: Path, options: ReadOptions, is_header: IsHeader = any, lazy: bool = False
+    db: Database, path: Path, options: ReadOptions, is_header: IsHeader, lazy: bool = False
 ) -> Table:
     """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out.
 
@@ -63,9 +64,7 @@ def read_table(
         if len(rows.header) > MOST_COLUMNS:
             raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
         db.execute(f"CREATE {'VIEW' if lazy else 'TABLE'} {name} AS {_tidied(rows)}")
-        if rows.delimiter and not lazy:
-            formats.check_quotes(db, name, rows)
-    return Table(name, rows.header, path)
+    return Table(name, rows.header, path, rows.delimiter)
 
 
 @contextmanager
@@ -79,9 +78,12 @@ def blamed_on(path: Path) -> Iterator[None]:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
-        return "this is not text in the expected encoding. Name its own, as in --encoding cp1252 or utf-16"
-    if "Error when sniffing" in str(error):
-        return "this is not a table of text. If it is packed or Parquet, end its name in .gz or .parquet"
+        return (
+            "this is not text in the expected encoding. Name its own, as in --encoding cp1252 or utf-16. "
+            "If it is packed or Parquet, end its name in .gz or .parquet"
+        )
+    if "Maximum line size" in str(error):
+        return "a row is longer than 2 MB"
     return re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
 
 
@@ -99,9 +101,11 @@ def _open(db: Database, path: Path, options: ReadOptions, is_header: IsHeader, k
             db, _file(_copy(db, path, options.encoding or "utf-8-sig")), lines=suffix != ".json"
         )
     text = _copy(db, path, options.encoding) if packed or options.encoding else path
-    return formats.delimited(
-        db, _file(text), options, is_header, lambda mark: _file(quotes.requote(text, mark, _scratch(db)))
-    )
+    if not text.stat().st_size:
+        raise InvalidInput("it is empty")
+    delimiter = options.delimiter or formats.separator(text, is_header)
+    text = quotes.requote(text, delimiter, _scratch(db))
+    return formats.delimited(db, _file(text), delimiter, options, is_header)
 
 
 def _file(path: Path) -> str:

@@ -41,6 +41,8 @@ class Source:
         self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
         named = {field: header[n] for field, n in self.mapping.items()}
         self.report = Report(path, kind.name, named, list(self.others.values()))
+        if self.table.delimiter and not exported:
+            self._check_quotes(rows)
         # A reason to skip a row, with its condition. The first that holds is given.
         self.faults = {"malformed, or with too few or too many cells": "broken IS NOT NULL"}
         repeats = (f"c{self.mapping[field]} = {cells.literal(named[field])}" for field in kind.required)
@@ -100,6 +102,25 @@ class Source:
     @property
     def usable(self) -> int:
         return self.report.read - sum(skipped.rows for skipped in self.report.skipped)
+
+    def _check_quotes(self, rows: int) -> None:
+        """Two stray quotes make one cell of the rows between them, but so may a long description."""
+        width = len(self.table.header)
+        text = f"concat({', '.join(f'c{n}' for n in range(width))})"
+        is_row = f"len(string_split(line, {cells.literal(self.table.delimiter)})) = {width}"
+        place, swallowed = one_row(
+            self.db,
+            f"""SELECT min(rowid), sum(swallowed) FROM (
+                SELECT rowid, string_split({text}, chr(10))[2:] AS lines,
+                       len(list_filter(lines, lambda line: {is_row})) AS swallowed
+                FROM {self.table.name} WHERE contains({text}, chr(10)))
+            WHERE 2 * swallowed >= len(lines)""",
+        )
+        if swallowed:
+            note = f'{swallowed:,} lines look like rows but lie within quotes ("), as in row {place + 1:,}'
+            if swallowed > rows:
+                raise InvalidInput(f"{self.table.path}: {note}. Close the quote.")
+            self.report.notes.append(note)
 
     def _example(self, place: int) -> str:
         *row, broken = one_row(self.db, f"FROM {self.table.name} WHERE rowid = {place}")

@@ -84,6 +84,19 @@ def test_stray_quotation_marks_around_a_separator_are_reported(load):
     assert [(part.reason.split(",")[0], part.rows) for part in report.skipped] == [("malformed", 1)]
 
 
+def test_a_description_whose_lines_look_like_rows_is_kept_and_noted(store, load):
+    report = load('id,title\n1,a\n2,"Tea\nhot, black\ncold, green"\n3,b\n', "items")
+    assert catalogue_of(store).fields["2"]["title"] == "Tea\nhot, black\ncold, green"
+    assert report.notes == ['2 lines look like rows but lie within quotes ("), as in row 2']
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_tags_and_a_ragged_row_do_not_hide_the_separator(store, load, separator):
+    content = "Export\nid,tags\n1,a|b|c\n2,a|b,x\n3,a|b|c\n4,b|c|d\n".replace(",", separator)
+    assert load(content, "items").stored == 3
+    assert catalogue_of(store).fields["4"] == {"tags": ["b", "c", "d"]}
+
+
 def test_ids_lose_a_point_zero_only_in_a_column_of_floats(store, load):
     report = load("user,item\n17850.0,1.0\n1e+05,1.5\n1.23457E+12,1.5\n007,2.5\n")
     assert {row[:2] for row in events_of(store)} == {("17850", "1.0"), ("100000", "1.5"), ("007", "2.5")}
@@ -128,6 +141,7 @@ def test_a_column_shows_its_decimal_mark(store, load, cells, options, values):
     [
         ("", "is empty"),
         ("user,item\n", "no rows"),
+        pytest.param("user,item\nu," + "a" * 3_000_000, "longer than 2 MB", id="a long row"),
         ("user_id,price\nu,1\n", "no column fits item_id among: user_id, price"),
         ("user_id,CustomerID,item\nu,v,a\n", "'user_id' and 'CustomerID' both fit user_id"),
         ("user,item,date\nu,a,01/02/2024\n", "01/02/2024 may have the day or the month first.*--time-format"),
@@ -135,7 +149,7 @@ def test_a_column_shows_its_decimal_mark(store, load, cells, options, values):
         ("user;item;value\nu;a;1,234\n", "--decimal"),
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        ('user,item\nu,"a\nv,b\nw,c\n', "row 1 opens a quote"),
+        ('user,item\nu,"a\nv,b\nw,c"\n', "2 lines look like rows but lie within quotes.*row 1"),
         ("user,item,time\nu,a,1\nu,b,soon\nu,c,later\n", "only 1 of 3 rows.*time cannot be read.*u,b,soon"),
     ],
 )
