@@ -95,19 +95,22 @@ class BatchWorker:
         self.tally.suspended = batch.suspended
         if batch.jobs:
             with self.tally.working():
-                self._serve(batch, self._read(batch))
+                self._run(batch)
         return batch
 
-    def _read(self, batch: Batch) -> list[Task]:
-        tasks = []
+    def _run(self, batch: Batch) -> None:
+        """Failures are written last: each takes round trips of its own, and a full Redis refuses them."""
+        tasks, failures = [], []
         for job in batch.jobs:
             try:
                 tasks.append(Task(job, *job.read()))
             except Exception as error:
-                self._fail(batch, job, error)
-        return tasks
+                failures.append((job, error))
+        for job, reason in failures + self._serve(batch, tasks):
+            self._fail(batch, job, reason)
 
-    def _serve(self, batch: Batch, tasks: list[Task]) -> None:
+    def _serve(self, batch: Batch, tasks: list[Task]) -> list[tuple[Claimed, Exception]]:
+        """Returns the jobs that failed."""
         outcomes = self.scorer.score([task.request for task in tasks])
         now = time.time()
         groups: dict[tuple[str, str], list[finishing.Success]] = defaultdict(list)
@@ -124,24 +127,22 @@ class BatchWorker:
             answered, refused = finishing.finish(self.store.of(model), batch, queue, successes)
             self.tally.count("answered", answered)
             forgotten += refused
-        self.tally.observe([now - task.enqueued_at for task in tasks])
-        for job, reason in failures:
-            self._fail(batch, job, reason)
+        self.tally.observe([now - task.enqueued_at for task in tasks if task.job not in forgotten])
         if forgotten:
-            self._serve_as_visitors(batch, [task for task in tasks if task.job in forgotten])
+            failures += self._serve(batch, [self._as_visitor(t) for t in tasks if t.job in forgotten])
+        return failures
 
-    def _serve_as_visitors(self, batch: Batch, tasks: list[Task]) -> None:
-        for task in tasks:
-            erasing.anonymise(self.store, task.job.id, task.request)
-        self._serve(batch, [task._replace(request=task.request.without_user()) for task in tasks])
+    def _as_visitor(self, task: Task) -> Task:
+        erasing.anonymise(self.store, task.job.id, task.request)
+        return task._replace(request=task.request.without_user())
 
     def _fail(self, batch: Batch, job: Claimed, error: Exception) -> None:
         lines = (
             traceback.format_exception_only if isinstance(error, RankqError) else traceback.format_exception
         )
         reason = "".join(lines(error))
-        logger.warning("Job %s failed: %s", job.id.decode(errors="replace"), reason.strip())
         finishing.fail(self.store, batch, job, reason)
+        logger.warning("Job %s failed: %s", job.id.decode(errors="replace"), reason.strip())
         self.tally.count("failed", 1)
 
 

@@ -87,7 +87,7 @@ class Chores:
             "failed_job_count": str(int(tally["failed"])),
             "total_working_time": str(tally["busy_seconds"]),
         }
-        roster.report(self._store, self._name, self._queues, fields)
+        roster.report(self._store, self._name, self._queues, fields, self._releases.refusals)
 
     def _requeue(self) -> None:
         for queue in self._queues:

@@ -4,7 +4,6 @@ import gc
 import logging
 import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from rankq.shared.errors import CorruptRelease, NoRelease, RankqError
 from rankq.shared.recommender import Recommender
 from rankq.shared.row_ranker import RowRanker
 from rankq.shared.store import catalogue, experiments, models, releases
+from rankq.shared.store.jobs.roster import Refusal
 from rankq.shared.store.keys import Store
 
 logger = logging.getLogger("rankq")
@@ -42,6 +42,7 @@ class Lineup(NamedTuple):
 class ReleaseCache:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.refusals: list[Refusal] = []  # as of the last `refresh_all`
         self._lineups: dict[str, Lineup] = {}
         self._refused: dict[str, tuple[float, RankqError]] = {}
         self._loading = threading.Lock()
@@ -55,9 +56,15 @@ class ReleaseCache:
 
     def refresh_all(self) -> None:
         """A model whose new release cannot be used keeps the one that it has."""
+        refusals = []
         for model in sorted({*models.names(self._store), *self.lineups()}):
-            with suppress(RankqError):
+            try:
                 self.refresh(model)
+            except NoRelease:
+                pass
+            except RankqError as error:
+                refusals.append(Refusal(model, str(error), model in self._lineups))
+        self.refusals = refusals
 
     def refresh(self, model: str) -> Lineup:
         store = self._store.of(model)

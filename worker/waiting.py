@@ -1,5 +1,6 @@
 """Waiting for a job on any of several queues. Redis can block on many lists only by taking from one."""
 
+import time
 from concurrent import futures
 
 from rankq.shared.store.jobs import claiming
@@ -24,5 +25,7 @@ class Waiter:
                     self._waits[queue] = self._threads.submit(
                         claiming.wait_for_job, self._store, queue, _SECONDS
                     )
-            futures.wait(self._waits.values(), _SECONDS, futures.FIRST_COMPLETED)
+            ended, _ = futures.wait(self._waits.values(), _SECONDS, futures.FIRST_COMPLETED)
+            if any(wait.exception() for wait in ended):
+                time.sleep(_SECONDS)  # a full Redis refuses to wait
         return 0

@@ -17,7 +17,11 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
     problems: list[str] = []
     warnings: list[str] = []
     queues = [roster.queue_state(store, name) for name in layout.known_queues(store)]
-    if not any(queue.workers for queue in queues):
+    memory = models.memory(store)
+    used, limit = int(memory.get("used_memory", 0)), int(memory.get("maxmemory", 0))
+    if limit and used >= limit:  # workers cannot report then, and would pass for dead
+        problems.append("Redis is full. Raise its maxmemory.")
+    elif not any(queue.workers for queue in queues):
         problems.append("No worker is running. Start `rankq worker`.")
     elif unserved := [queue.name for queue in queues if queue.queued and not queue.workers]:
         problems.append(
@@ -31,12 +35,8 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
         elif queue.workers and queue.oldest_seconds > _STALLED_SECONDS:
             warnings.append(f"Queue {queue.name} is {queue.oldest_seconds:.0f} s behind. Start more workers.")
 
-    memory = models.memory(store)
-    used, limit = int(memory.get("used_memory", 0)), int(memory.get("maxmemory", 0))
-    if limit and used > 0.9 * limit:
-        (problems if used >= limit else warnings).append(
-            f"Redis is {used / limit:.0%} full. Raise its maxmemory."
-        )
+    if 0.9 * limit < used < limit:
+        warnings.append(f"Redis is {used / limit:.0%} full. Raise its maxmemory.")
     try:
         models.check_safe(store)
     except RankqError:
@@ -44,10 +44,14 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
 
     described = [_describe(store.of(name), warnings) for name in model_names]
     untrained = [model["name"] for model in described if model["release"] is None]
-    # One model that is not trained yet does not stop the others.
-    for name in untrained:
-        message = f"Model {name} has no release. Run `rankq train`."
-        (problems if len(untrained) == len(described) else warnings).append(message)
+    down = {name: f"Model {name} has no release. Run `rankq train`." for name in untrained}
+    for name, reason, has_older in sorted(roster.refusals(store, [queue.name for queue in queues])):
+        if name in model_names and has_older:
+            warnings.append(f"A worker still serves an older release of model {name}. {reason}")
+        elif name in model_names:
+            down[name] = f"A worker cannot serve model {name}. {reason}"
+    # One model that cannot be served does not stop the others.
+    (problems if len(down) == len(described) else warnings).extend(down.values())
     return {
         "ok": not problems,
         "problems": problems,

@@ -1,5 +1,6 @@
 import json
 
+from rankq.worker.batching import BatchWorker
 from tests.serving import eventually, in_thread
 
 
@@ -23,6 +24,22 @@ def test_status_gives_the_figures_of_a_serving_system(site, command):
     assert (queue["workers"], queue["queued"], queue["failed"]) == (1, 0, 1)
     assert report["memory"]["used_bytes"] > 0
     assert command("status").returncode == 1
+
+
+def test_status_tells_of_a_release_that_workers_refuse(site, trained, command):
+    def report():
+        return json.loads(command("status", "--json").stdout)
+
+    site.drain()
+    corrupt = trained.publish(site.store)
+    site.redis.setrange(site.store.key("release", corrupt, "0"), 500, "damage")
+    with in_thread(site.worker):
+        eventually(lambda: report()["ok"])
+        assert corrupt in report()["warnings"][0]
+    with in_thread(BatchWorker(site.store)):
+        eventually(lambda: corrupt in str(report()["problems"]))
+        trained.publish(site.store)
+        eventually(lambda: report()["ok"])
 
 
 def test_with_no_redis_a_command_says_so_in_one_line(command):

@@ -221,5 +221,5 @@ def test_every_key_that_serving_writes_expires_or_is_bounded(site):
     }
 
     site.redis.zadd("rq:finished:rankq", {"expired": time.time() - 1})
-    site.drain()
+    BatchWorker(site.store).work(burst=True)
     assert "expired" not in site.queue.finished_job_registry

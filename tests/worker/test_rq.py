@@ -48,7 +48,9 @@ def test_rq_reads_the_clients_jobs(site):
     assert Queue.all(site.redis) == [site.queue]
 
 
-def test_a_stock_worker_gives_the_same_answer(site):
+def test_a_stock_worker_gives_the_same_answer(site, monkeypatch):
+    # RQ's listener for commands can miss its stop, and then holds up the exit for a minute.
+    monkeypatch.setattr(SimpleWorker, "subscribe", lambda _: None)
     request = {"user_id": "u1", "at": 2e9}
     job = site.client.enqueue(request)
     SimpleWorker([site.queue], connection=site.redis, serializer="json").work(burst=True)

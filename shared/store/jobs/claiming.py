@@ -128,7 +128,13 @@ def claim(store: Store, queues: list[str], worker: str, number: int, wait: float
         if wait:
             _wait_for_job(pipe, queues[0], wait)
         pipe.eval(_CLAIM, 2, *keys, lease, worker, layout.stamp(), *queues)
-        rows, dropped, suspended = pipe.execute()[-1]
+        *waited, claimed = pipe.execute(raise_on_error=False)
+    if isinstance(claimed, Exception):
+        raise claimed
+    rows, dropped, suspended = claimed
+    # A full Redis refuses the wait but runs the claim, whose jobs must not be thrown away.
+    if waited and isinstance(waited[0], Exception) and not (rows or dropped):
+        raise waited[0]
     jobs = [Claimed(queues[place], *fields) for place, *fields in rows]
     return Batch(lease, layout.stamp(), jobs, dropped, bool(suspended))
 

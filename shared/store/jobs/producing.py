@@ -16,6 +16,7 @@ from rq.serializers import JSONSerializer
 from rankq.shared import errors
 from rankq.shared.messages import calls
 from rankq.shared.messages.requests import Request
+from rankq.shared.store import models
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 
@@ -23,6 +24,7 @@ FAILURE_SECONDS = 7 * 86_400
 AWAITED_RESULT_SECONDS = 5
 AWAITED_FAILURE_SECONDS = 60
 _PAGE_JOBS, _PAGE_BYTES = 500, 2**22  # of one script call, which holds up every other client
+_JOB_BYTES = 500  # in Redis, besides the payload
 
 _ENQUEUE = (
     layout.LUA
@@ -118,15 +120,26 @@ def _push(
     made = [
         _Call(str(uuid4()), calls.FUNCTIONS[type(request)], calls.encode(request)) for request in requests
     ]
-    room_for = len(made)
+    room_for, pages = len(made), list(_pages(made))
+    if len(pages) > 1:
+        _check_memory(store, made)
     keys = Queue.redis_queues_keys, layout.queues_key(store)
-    for page in _pages(made):
+    for page in pages:
         if not store.redis.eval(_ENQUEUE, 2, *keys, queue, layout.stamp(now), room_for, most, wait, *page):
             raise errors.QueueFull(
                 f"Queue {queue!r} is full: it may hold {most:,} jobs. Start more workers, or try again later."
             )
         room_for = 0
     return made
+
+
+def _check_memory(store: Store, made: list[_Call]) -> None:
+    """Redis would take the first pages and refuse the rest."""
+    free = models.free_bytes(store)
+    if free is not None and free < sum(_JOB_BYTES + len(call.data) for call in made):
+        raise errors.StorageError(
+            f"Redis is too full for {len(made):,} jobs. Raise its maxmemory, or enqueue fewer at once."
+        )
 
 
 def _pages(made: list[_Call]) -> Iterator[list[str | bytes]]:

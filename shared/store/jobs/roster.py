@@ -1,5 +1,6 @@
 """Workers and queues as `rq info`, `rq.Worker.all` and `rankq status` see them."""
 
+import json
 import os
 import socket
 import sys
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from redis.exceptions import NoPermissionError
 from rq import Queue, Worker
 from rq.command import PUBSUB_CHANNEL_TEMPLATE
-from rq.suspension import is_suspended
+from rq.suspension import WORKERS_SUSPENDED
 from rq.version import VERSION
 from rq.worker_registration import REDIS_WORKER_KEYS, WORKERS_BY_QUEUE_KEY
 
@@ -19,6 +20,7 @@ from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 
 _SILENCE_SECONDS = 5  # after which a worker counts as dead
+_REFUSALS = "rankq_refusals"  # a field of the worker's hash
 
 
 class QueueState(NamedTuple):
@@ -30,7 +32,17 @@ class QueueState(NamedTuple):
     failed: int
 
 
-def report(store: Store, worker: str, queues: list[str], fields: Mapping[str, str | float]) -> None:
+class Refusal(NamedTuple):
+    """A worker could not load what a model should serve."""
+
+    model: str
+    reason: str
+    has_older: bool  # which it goes on serving
+
+
+def report(
+    store: Store, worker: str, queues: list[str], fields: Mapping[str, str], refusals: list[Refusal]
+) -> None:
     """Every report is whole, so a worker reappears by itself after a pause or a Redis restart."""
     key = Worker.redis_worker_namespace_prefix + worker
     identity = {
@@ -40,6 +52,7 @@ def report(store: Store, worker: str, queues: list[str], fields: Mapping[str, st
         "version": VERSION,
         "python_version": sys.version,
         "last_heartbeat": layout.stamp(),
+        _REFUSALS: json.dumps(refusals),
     }
     with store.redis.pipeline(transaction=False) as pipe:
         pipe.hset(key, mapping={**identity, **fields}).hsetnx(key, "birth", layout.stamp())
@@ -56,6 +69,11 @@ def leave(store: Store, worker: str, queues: list[str]) -> None:
         for members in _sets(queues):
             pipe.srem(members, key)
         pipe.delete(key, layout.lease_key(store, worker)).execute()
+
+
+def refusals(store: Store, queues: list[str]) -> set[Refusal]:
+    workers = store.redis.sunion([WORKERS_BY_QUEUE_KEY % name for name in queues])
+    return {Refusal(*own) for key in workers for own in json.loads(store.redis.hget(key, _REFUSALS) or "[]")}
 
 
 def _sets(queues: list[str]) -> list[str]:
@@ -81,7 +99,8 @@ class Commands:
 
 
 def suspended(store: Store) -> bool:
-    return bool(is_suspended(store.redis))
+    # RQ's own check is a transaction, which a full Redis refuses.
+    return bool(store.redis.exists(WORKERS_SUSPENDED))
 
 
 def queue_state(store: Store, name: str) -> QueueState:

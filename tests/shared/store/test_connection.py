@@ -1,5 +1,6 @@
 """Each way to reach a server, tried on a real one."""
 
+import json
 import logging
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from rankq import Client, InvalidInput, RedisUnavailable, StorageError
 from rankq.shared.store import connection
 from rankq.shared.store.connection import connect
 from tests.servers import RedisServer, free_port
-from tests.serving import Site, in_thread
+from tests.serving import SCORE, Site, eventually, in_thread
 
 SECRET = "hunter2"
 # As docs/operations.md gives it.
@@ -92,11 +93,27 @@ def test_a_client_gives_up_on_a_server_that_stays_dead_or_frozen(fault, monkeypa
             client.recommend("u1")
 
 
-def test_a_full_redis_refuses_new_jobs_and_the_queue_still_drains(site):
-    jobs = site.client.enqueue_many([{"user_id": "u1"}] * 3)
+@pytest.mark.parametrize("queues", [["rankq"], ["urgent", "rankq"]])
+def test_a_full_redis_refuses_new_jobs_and_the_queue_still_drains(site, command, queues):
+    site.client.forget("u3")
+    invalid = site.queue.enqueue(SCORE, {"n": 0})
+    jobs = site.client.enqueue_many([{"user_id": "u1"}, {"user_id": "u2"}, {"user_id": "u3"}])
     site.redis.config_set("maxmemory", 1)
     with pytest.raises(StorageError, match="is full"):
         site.client.enqueue("u2")
-    site.drain()
-    assert [job.get_status() for job in jobs] == ["finished"] * 3
-    assert site.queue.count == 0
+    site.worker.queues = queues
+    with in_thread(site.worker):
+        assert [site.client.result(job, timeout=15).user_id for job in jobs] == ["u1", "u2", None]
+        assert json.loads(command("status", "--json").stdout)["problems"] == [
+            "Redis is full. Raise its maxmemory."
+        ]
+        site.redis.config_set("maxmemory", 0)
+        eventually(lambda: invalid.get_status() == "failed")
+
+
+def test_jobs_that_would_fill_redis_halfway_are_all_refused(real_store):
+    used = real_store.redis.info("memory")["used_memory"]
+    real_store.redis.config_set("maxmemory", used + 1_000_000)
+    with pytest.raises(StorageError, match="full"):
+        Client().enqueue_many([{"user_id": "u1"}] * 5_000)
+    assert real_store.redis.keys() == []
