@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime
 from unittest.mock import Mock
 
 import fakeredis
@@ -186,6 +187,8 @@ def test_an_untrained_model_is_named_with_or_without_a_worker(site):
         (lambda client: client.put_items([{"title": "Tea"}]), "item_id"),
         (lambda client: client.latest("u1", model="a:b"), "model"),
         (lambda client: client.forget(None), "user_id"),
+        (lambda client: client.result(None), "job or its id"),
+        (lambda client: client.recommend("u1", filters={"brand": "\ud800"}), "Unicode"),
     ],
 )
 def test_bad_input_is_refused_in_one_line_and_nothing_is_written(store, call, cause):
@@ -193,6 +196,11 @@ def test_bad_input_is_refused_in_one_line_and_nothing_is_written(store, call, ca
         call(Client(store.redis))
     assert "\n" not in str(refusal.value)
     assert store.redis.keys() == []
+
+
+def test_every_spelling_of_a_time_means_the_same():
+    spellings = 1_767_225_600, 1_767_225_600_000, "1767225600", "2026-01-01T02:00+02:00", date(2026, 1, 1)
+    assert {ScoreRequest(at=at).at for at in (*spellings, datetime(2026, 1, 1))} == {1_767_225_600}
 
 
 def test_merging_gives_the_user_the_visitors_history(site):

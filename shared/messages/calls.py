@@ -22,7 +22,10 @@ _RANK_CALL = b'["%b"' % FUNCTIONS[RankRequest].encode()
 
 def encode(request: Request) -> bytes:
     """RQ reads a payload whether or not it is compressed, and compressing would cost more than the rest."""
-    fields = request.__pydantic_serializer__.to_json(request, exclude_unset=True)
+    try:
+        fields = request.__pydantic_serializer__.to_json(request, exclude_unset=True)
+    except ValueError:  # half of a surrogate pair, in a field that validation does not read as UTF-8
+        raise InvalidInput("The request holds text that is not valid Unicode.") from None
     return _within_limit(b'["%b",null,[%b],{}]' % (FUNCTIONS[type(request)].encode(), fields))
 
 

@@ -1,7 +1,7 @@
 """The field types and limits that all messages share."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from numbers import Integral
 from typing import Annotated, Any, Self
 
@@ -25,14 +25,23 @@ def _digits(value: object) -> object:
     return str(value) if isinstance(value, Integral) else value
 
 
+def as_number(value: object) -> float:
+    """A number, its digits, or a date as Unix seconds. Anything else is a ValueError."""
+    if isinstance(value, int | float):
+        return value
+    try:
+        return float(str(value))
+    except ValueError:
+        moment = datetime.fromisoformat(str(value))
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
 def _unix_seconds(value: object) -> object:
-    if isinstance(value, str):
+    if isinstance(value, str | date):
         try:
-            value = float(value)
+            value = as_number(value)
         except ValueError:
-            value = datetime.fromisoformat(str(value))
-    if isinstance(value, datetime):
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+            raise ValueError("a time is Unix seconds or ISO 8601") from None
     if isinstance(value, int | float) and LAST_TIME < value < LAST_TIME * 1000:
         return value / 1000
     return value

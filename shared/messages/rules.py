@@ -1,27 +1,16 @@
 """The business rules that a request, or a model by default, can set. docs/rules.md gives their order."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Annotated, Self
 
 from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from rankq.shared.messages.fields import MOST_LISTED, MOST_RESULTS, EventType, Id, Message
+from rankq.shared.messages.fields import MOST_LISTED, MOST_RESULTS, EventType, Id, Message, as_number
 
 MOST_CONDITIONS = 100  # tags, filters, boosts or caps in one field
 MOST_PAGED = 10_000  # items that the pages of one list can hold
 LARGEST_FACTOR = 1e9
-
-
-def as_number(value: object) -> float:
-    """A number, its digits, or a date as Unix seconds. Anything else is a ValueError."""
-    if isinstance(value, int | float):
-        return value
-    try:
-        return float(str(value))
-    except ValueError:
-        moment = datetime.fromisoformat(str(value))
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _bound(value: object) -> object:

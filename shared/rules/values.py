@@ -6,7 +6,7 @@ from math import nan
 from unicodedata import normalize
 
 from rankq.shared.errors import InvalidInput
-from rankq.shared.messages.rules import as_number
+from rankq.shared.messages.fields import as_number
 
 ALWAYS_KNOWN = ("tags", "available")
 _TRUTH = {"true": "1", "false": "0"}

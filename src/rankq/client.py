@@ -114,10 +114,11 @@ class Client:
 
     def result(self, job_id: str | Job, timeout: float = TIMEOUT) -> Result:
         """A timeout leaves the job in its queue, so you can ask again."""
+        job_id = job_id.id if isinstance(job_id, Job) else job_id
+        if not isinstance(job_id, str):
+            raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
         with self._using() as store:
-            answer = producing.wait(
-                store, job_id.id if isinstance(job_id, Job) else job_id, _seconds(timeout)
-            )
+            answer = producing.wait(store, job_id, _seconds(timeout))
             if answer is None:
                 raise self._no_worker(store, timeout)
             result = Result.checked(from_json(answer))

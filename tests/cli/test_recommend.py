@@ -70,3 +70,19 @@ def test_a_bad_file_gets_one_line_and_leaves_the_old_output(redis_url, command, 
     ran = command("recommend", "--requests", requests, "--out", old)
     assert (ran.returncode, ran.stdout, ran.stderr.count("\n"), old.read_text()) == (1, "", 1, "old")
     assert cause in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [(".", "a file in"), ("absent/out.jsonl", "a file in"), ("in.jsonl", "replace"), ("out.parquet", ".csv")],
+)
+def test_a_wrong_target_is_refused_before_any_work(command, tmp_path, name, cause):
+    (tmp_path / "in.jsonl").write_text("{}")
+    ran = command("recommend", "--requests", tmp_path / "in.jsonl", "--out", tmp_path / name)
+    assert (ran.returncode, cause in ran.stderr) == (1, True)
+
+
+def test_output_goes_through_a_link(site, command, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "file")
+    command("recommend", "u1", "--out", tmp_path / "link")
+    assert results((tmp_path / "file").read_text())[0].user_id == "u1"

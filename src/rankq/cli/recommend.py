@@ -34,6 +34,8 @@ def recommend(
     """Look up recommendations, with no worker and nothing logged."""
     if (user is not None) + (requests is not None) + everyone != 1:
         raise InvalidInput("Give one of a USER, --requests FILE and --all.")
+    if target:
+        _check_target(target, requests)
     store = open_store(model)
     if user is not None and not (as_json or target):
         _print_table(store, user, n)
@@ -46,12 +48,25 @@ def recommend(
     _write(chain.from_iterable(batches), target)
 
 
+def _check_target(target: Path, requests: Path | None) -> None:
+    if target.is_dir() or not target.parent.is_dir():
+        raise InvalidInput(f"Cannot write {target}. Give --out a file in a folder that exists.")
+    if requests and target.is_file() and target.samefile(requests):
+        raise InvalidInput(f"--out would replace the requests in {requests}. Name another file.")
+    if target.suffix.lower() in (".gz", ".parquet", ".tsv", ".xlsx") and not _is_csv(target):
+        raise InvalidInput(f"Cannot write {target}. --out writes JSON lines, .csv or .csv.gz.")
+
+
+def _is_csv(target: Path) -> bool:
+    return target.name.lower().endswith((".csv", ".csv.gz"))
+
+
 def _write(results: Iterator[bytes], target: Path | None) -> None:
     """A file appears whole or not at all."""
     if target is None or target.is_char_device() or target.is_fifo():  # which must not be replaced
         with target.open("wb") if target else nullcontext(sys.stdout.buffer) as stream:
             stream.writelines(result + b"\n" for result in results)
-    elif ".csv" in target.suffixes:
+    elif _is_csv(target):
         from rankq.trainer.files.writing import write_csv
 
         rows = (
@@ -59,8 +74,9 @@ def _write(results: Iterator[bytes], target: Path | None) -> None:
             for result in map(json.loads, results)
             for place, item in enumerate(result["items"], 1)
         )
-        write_csv(target, ("user_id", "position", "item_id", "score", "request_id"), rows)
+        write_csv(target.resolve(), ("user_id", "position", "item_id", "score", "request_id"), rows)
     else:
+        target = target.resolve()  # a link stays a link
         partial = target.with_name(f"{target.name}.partial")
         try:
             with partial.open("wb") as file:
