@@ -1,5 +1,6 @@
 """The `rankq` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import os
 import sys
 from typing import Annotated, NoReturn
 
@@ -66,6 +67,8 @@ app.command("delete")(data.delete)
 
 
 def main() -> None:
+    # XGBoost's idle threads spin by default, which slows training many times over on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app()
     except RankqError as error:
