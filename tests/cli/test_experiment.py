@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -57,5 +58,7 @@ def test_an_experiment_needs_two_releases_that_exist(real_store, trained, comman
     live = trained.install(real_store)
     assert "no release 'r9'" in command("experiment", "start", "r9").stderr
     assert "is the live one" in command("experiment", "start", live).stderr
+    other_kind = releases.put(real_store, replace(trained.release, kind="rows")).id
+    assert "trained on rows" in command("experiment", "start", other_kind).stderr
     assert "no running experiment" in command("experiment", "stop").stderr
     assert command("experiment", "status").stdout.startswith("No experiment")

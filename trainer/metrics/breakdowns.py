@@ -53,11 +53,12 @@ def _exposure(keys: Array, moments: Array, impressions: Array, clicks: Array) ->
 def by_user(served: Served, joined: Array) -> Array:
     requests = served.requests
     rows = np.zeros(len(requests), USER)
-    rows["arm"], rows["user"], rows["impressions"] = requests["arm"], requests["user"], requests["size"]
+    rows["arm"], rows["user"], compared = np.abs(requests["arm"]), requests["user"], requests["arm"] > 0
+    rows["impressions"] = requests["size"] * compared
     request, conversion = served.request_of[joined["impression"]], is_conversion(joined)
     sums = {"clicks": is_click(joined), "conversions": conversion, "value": conversion * joined["value"]}
     for name, amounts in sums.items():
-        rows[name] = np.bincount(request, amounts, len(requests))
+        rows[name] = np.bincount(request, amounts, len(requests)) * compared
     return fold_users(rows[rows["arm"] > 0])
 
 

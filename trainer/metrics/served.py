@@ -26,10 +26,11 @@ REQUEST = np.dtype(
         ("size", "<i4"),
         ("release", "<i4"),
         ("training_items", "<i4"),
-        ("arm", "<i4"),  # 2 * the experiment's number, plus 1 for the treatment; 0 outside any
+        ("arm", "<i4"),  # see `mark_arms`
         ("fallback", "?"),
     ]
 )
+HANDOVER_SECONDS = 60.0  # that workers have to take up an experiment and load its release
 _HEAD = np.dtype([("key", "<i8"), ("user", "<i8"), ("latency", "<f4")])
 _FOR_JOINING = ("key", "user", "time", "size")
 
@@ -136,16 +137,21 @@ class Served:
         )
 
     def mark_arms(self, experiment: Experiment) -> None:
-        """A request takes part if it got the release of its user's arm while the experiment ran."""
+        """A request takes part if it got the release of its user's arm while the experiment ran.
+
+        Its arm is then 2 * the experiment's number, plus 1 for the treatment. If it got another release
+        during the handover, the arm is negated: its user counts towards the split, and its list does not.
+        """
         requests = self.requests
         treated = experiment.treats(requests["user"].astype(np.uint64))
         due = np.where(treated, experiment.treatment, experiment.control)
         running = (experiment.started <= requests["logged"]) & (
             requests["logged"] <= (experiment.ended or np.inf)
         )
-        taking_part = running & (np.array(self.releases)[requests["release"]] == due)
-        taking_part &= (requests["user"] != log.NOBODY) & ~requests["fallback"]
-        requests["arm"] = np.where(taking_part, 2 * experiment.number + treated, 0)
+        assigned = running & (requests["user"] != log.NOBODY) & ~requests["fallback"]
+        arm = np.where(assigned, 2 * experiment.number + treated, 0)
+        early = requests["logged"] < experiment.started + HANDOVER_SECONDS
+        requests["arm"] = np.where(np.array(self.releases)[requests["release"]] == due, arm, -arm * early)
 
 
 def _move_bits(masks: Array, places: Ints) -> Array:

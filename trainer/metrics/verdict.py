@@ -43,13 +43,14 @@ class Verdict(BaseModel):
 
 def judge(experiment: Experiment, users: Array) -> Verdict:
     """`users` has a `breakdowns.USER` row for each user."""
-    members = (np.flatnonzero(users["arm"] == 2 * experiment.number + treated) for treated in (0, 1))
+    assigned = [users["arm"] == 2 * experiment.number + treated for treated in (0, 1)]
+    members = (np.flatnonzero(arm & (users["impressions"] > 0)) for arm in assigned)
     groups = [{name: users[name][rows] for name in USER_SUMS} for rows in members]
     control, treatment = _arm(experiment.control, groups[0]), _arm(experiment.treatment, groups[1])
     difference = treatment.ctr - control.ctr
     margin = _margin(*groups)
     interval = None if margin is None else (difference - margin, difference + margin)
-    split_is_off = _split_is_off(control.users, treatment.users, experiment.share)
+    split_is_off = _split_is_off(int(assigned[0].sum()), int(assigned[1].sum()), experiment.share)
     decided = margin is not None and abs(difference) > margin and not split_is_off
     verdict = Verdict(
         experiment=experiment,
@@ -110,9 +111,9 @@ def _in_words(verdict: Verdict) -> str:
     users = control.users + treatment.users
     if verdict.split_is_off:
         return (
-            f"The split is off, so the arms cannot be compared: {treatment.users / users:.1%} of {users:,} "
+            f"The split is off, so the arms cannot be compared: {treatment.users:,} of {users:,} "
             f"users got {treatment.release}, where {verdict.experiment.share:.1%} should have. "
-            "Look for failed jobs in one arm."
+            "Look for failed jobs in one arm, and for lists that were computed ahead before the start."
         )
     if verdict.interval is None:
         return f"Too early to tell: {users:,} users and {control.clicks + treatment.clicks:,} clicks so far."

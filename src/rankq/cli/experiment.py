@@ -25,7 +25,9 @@ def start(
     if live is None:
         raise NoRelease(f"Model {model!r} has no live release to compare with. Run `rankq train` first.")
     releases.hold(store, [live, release])
-    releases.manifest(store, release)
+    kind, live_kind = (releases.manifest(store, one).kind for one in (release, live))
+    if kind != live_kind:
+        raise InvalidInput(f"Release {release} was trained on {kind}, and the live one on {live_kind}.")
     experiments.start(store, live, release, share)
     out.print(f"{100 * share:g}% of users now get {release}, and the rest stay on {live}.", soft_wrap=True)
 

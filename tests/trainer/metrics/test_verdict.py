@@ -1,9 +1,11 @@
 import time
 
 import numpy as np
+import pytest
 
 from benchmarks.experiments import first_winner
 from rankq.shared.store import experiments
+from rankq.trainer.metrics import served
 from rankq.trainer.metrics.breakdowns import USER
 from rankq.trainer.metrics.verdict import judge
 from tests.trainer.metrics.traffic import act, figures, serve
@@ -70,3 +72,18 @@ def test_only_requests_served_by_their_arm_while_it_ran_take_part(store):
         arm.release: (arm.users, arm.impressions, arm.clicks) for arm in (verdict.control, verdict.treatment)
     }
     assert arms == {"old": (0, 0, 0), "new": (0, 0, 0), own: (1, 6, 1)}
+
+
+@pytest.mark.parametrize(("handover", "flagged"), [(60, False), (0, True)])
+def test_only_during_the_handover_may_all_users_get_the_control(store, monkeypatch, handover, flagged):
+    monkeypatch.setattr(served, "HANDOVER_SECONDS", handover)
+    experiment = experiments.start(store, "old", "new", 0.5)
+    names = [f"u{number}" for number in range(100)]
+    for name in names:
+        serve(store, name, name, release="old"), act(store, name, "a", name)
+
+    verdict = figures(store).experiment
+
+    assert verdict.split_is_off == flagged
+    assert verdict.control.clicks == sum(experiment.release_for(name) == "old" for name in names)
+    assert (verdict.treatment.users, verdict.treatment.impressions, verdict.treatment.clicks) == (0, 0, 0)
