@@ -15,8 +15,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 Options = ParamSpec("Options")
 
-BLUE, GREY, ORANGE = "#2563eb", "#9aa5b4", "#ea7a1c"
-_LONGEST_LABEL = 32
+BLUE, GREY, ORANGE, GREEN, PURPLE = "#2563eb", "#9aa5b4", "#ea7a1c", "#15935a", "#a23bc4"
+_LONGEST_LABEL = 40
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "rankq",
@@ -25,7 +25,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREY]})",
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREY, GREEN, PURPLE]})",
     "legend.frameon": False,
 }
 
@@ -103,10 +103,15 @@ def roc(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
 
 
 @_chart
-def relevance(axes: Axes, labels: Sequence[float]) -> None:
-    axes.figure.set_figheight(1.7)  # type: ignore[union-attr]
-    axes.bar(range(1, len(labels) + 1), labels)
-    axes.set(xlabel="Rank", ylabel="Relevance", xlim=(0.4, len(labels) + 0.6))
+def relevance(axes: Axes, lists: Mapping[str, Sequence[float]]) -> None:
+    for row, labels in enumerate(lists.values()):
+        colours = [BLUE if label > 0 else "#e0e4ea" for label in labels]
+        axes.bar(range(1, len(labels) + 1), 0.7, 0.9, row - 0.35, color=colours)
+        for rank, label in enumerate(labels, 1):
+            if label > 0:
+                axes.text(rank, row, f"{label:.3g}", color="white", ha="center", va="center", fontsize=7)
+    axes.set_yticks(range(len(lists)), list(map(_label, lists)))
+    axes.set(xlabel="Rank", xlim=(0.4, max(map(len, lists.values())) + 0.6), ylim=(len(lists) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import jinja2
 
 from rankq.trainer.evaluation import Contender, Evaluation
+from rankq.trainer.gate import FEWEST_UNITS
 from rankq.trainer.metrics import charts, tables
 from rankq.trainer.metrics.summary import Figures, Summary
 from rankq.trainer.metrics.tables import TextTable
 
 MOST_FEATURES = 15
-MOST_SAMPLES = 6
+MOST_METRICS_ACROSS = 10  # a table with more is turned on its side
 _TILES = ("requests", "clicks", "ctr", "conversions", "ndcg@10", "coverage", "fallbacks")
 
 
@@ -48,7 +49,7 @@ def write_online(path: Path, summary: Summary, title: str) -> None:
         drawn.append(Chart("Click rate by release", _percent_bars(newest), caption))
     if overall["requests"]:
         listed += tables.by_group(summary, tables.ALL)
-        notes.append(tables.INFERRED)
+        notes += [tables.INFERRED, tables.WHOLE_LISTS]
     _write(
         path,
         title=" · ".join([title, *period]),
@@ -63,7 +64,10 @@ def write_online(path: Path, summary: Summary, title: str) -> None:
 
 
 def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
-    tiles = {"Groups graded": f"{evaluation.groups:,}", "Nothing relevant": f"{evaluation.groups_left_out:,}"}
+    tiles = {
+        "Groups graded": f"{evaluation.groups:,}",
+        "Left out, with nothing relevant": f"{evaluation.groups_left_out:,}",
+    }
     if evaluation.contenders:
         tiles = {"NDCG@10": f"{evaluation.contenders[0].ndcg.mean:.3f}"} | tiles
     if evaluation.candidate_recall is not None:
@@ -85,15 +89,14 @@ def _offline_conclusion(evaluation: Evaluation) -> str:
     if not evaluation.contenders or not evaluation.groups:
         return "There was too little held-out data to grade this model."
     ours, *baselines = evaluation.contenders
-    words = f"What is served ({ours.name}) has an NDCG@10 of {ours.ndcg.mean:.3f}"
+    words = f"The release ({ours.name}) has an NDCG@10 of {ours.ndcg.mean:.3f}"
     if not baselines:
         return words + "."
     best = max(baselines, key=lambda baseline: baseline.ndcg.mean)
-    standing = "close to"
-    if ours.ndcg.low > best.ndcg.high or ours.ndcg.high < best.ndcg.low:
+    apart = ours.ndcg.low > best.ndcg.high or ours.ndcg.high < best.ndcg.low
+    standing = "against"
+    if apart and evaluation.groups >= FEWEST_UNITS:
         standing = "clearly above" if ours.ndcg.mean > best.ndcg.mean else "clearly below"
-    elif round(ours.ndcg.mean, 3) != round(best.ndcg.mean, 3):
-        standing = "against"
     return f"{words}, {standing} {best.ndcg.mean:.3f} for the best baseline ({best.name})."
 
 
@@ -118,8 +121,9 @@ def _offline_charts(evaluation: Evaluation) -> list[Chart]:
         drawn.append(Chart("Learning curves", charts.learning_curves(evaluation.curves)))
     if evaluation.roc:
         drawn.append(Chart("ROC", charts.roc(evaluation.roc), "Over all held-out rows."))
-    for name, labels in list(evaluation.samples.items())[:MOST_SAMPLES]:
-        drawn.append(Chart(f"Ranked rows of {name}", charts.relevance(labels)))
+    if evaluation.samples:
+        caption = "The top of a few lists. A relevant row shows its label."
+        drawn.append(Chart("Relevance by rank", charts.relevance(evaluation.samples), caption))
     return drawn
 
 
@@ -138,18 +142,18 @@ def _offline_tables(evaluation: Evaluation) -> list[TextTable]:
 
 
 def _contenders(heading: str, contenders: list[Contender]) -> TextTable:
-    names = list(dict.fromkeys(name for one in contenders for name in one.metrics))
+    names = [*dict.fromkeys(name for one in contenders for name in one.metrics if name != "ndcg@10")]
+    headings = [heading, "NDCG@10", "95% interval", *names]
     rows = [
         [
             *(one.name, f"{one.ndcg.mean:.3f}", one.ndcg.span(" to ")),
-            *(
-                f"{one.metrics[name]:.3f}".replace("nan", "-") if name in one.metrics else "-"
-                for name in names
-            ),
+            *(f"{one.metrics[name]:.3f}" if name in one.metrics else "-" for name in names),
         ]
         for one in contenders
     ]
-    return TextTable([heading, "NDCG@10", "95% interval", *names], rows)
+    if len(names) > MOST_METRICS_ACROSS:
+        headings, *rows = map(list, zip(["Metric", *headings[1:]], *rows, strict=True))
+    return TextTable(headings, rows)
 
 
 def _rates(groups: dict[str, Figures]) -> dict[str, float]:

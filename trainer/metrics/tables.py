@@ -31,6 +31,7 @@ COLUMNS = {
 OUTCOMES = ("requests", "impressions", "clicks", "inferred_clicks", "ctr", "conversions", "value")
 ALL = tuple(COLUMNS)[1:]
 INFERRED = "Inferred: of the clicks or conversions, those that came without a request id."
+WHOLE_LISTS = "By position and channel, ranking metrics and latency are those of the lists with such an item."
 
 
 class TextTable(NamedTuple):

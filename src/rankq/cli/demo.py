@@ -102,7 +102,7 @@ def _show_one_user(sandbox: "Sandbox") -> None:
     from rankq.shared.messages.requests import ScoreRequest
 
     user_id, history = sandbox.typical_user()
-    out.print(f"The history of user {printable(user_id)}, oldest first:")
+    out.print(f"The recent history of user {printable(user_id)}, oldest first:")
     for kind, item_id in history:
         out.print(printable(f"  {kind:<9}{sandbox.title(item_id)}"), soft_wrap=True)
     [before] = sandbox.recommend([ScoreRequest(user_id=user_id)])

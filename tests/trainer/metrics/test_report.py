@@ -42,7 +42,7 @@ def test_the_online_page_leads_with_its_conclusion_and_keeps_text_as_text(store,
 def test_the_offline_page_leads_with_its_conclusion_and_keeps_text_as_text(tmp_path):
     evaluation = Evaluation(
         method=ODD,
-        groups=10,
+        groups=100,
         contenders=[contender("ranker", 0.4), contender("popularity", 0.1), contender(ODD, 0.3)],
         channels=[ChannelPart(name=ODD, recall=0.5, only=0.1, served=0.2)],
         importance={ODD: 1.0},
@@ -54,6 +54,15 @@ def test_the_offline_page_leads_with_its_conclusion_and_keeps_text_as_text(tmp_p
     page, charts = checked(tmp_path / "page.html")
     assert "0.400, clearly above 0.300" in page
     assert charts == 5
+
+
+def test_a_few_groups_show_nothing_clearly_and_many_metrics_run_down_the_page(tmp_path):
+    contenders = [contender("ranker", 0.4), contender("popularity", 0.1)]
+    contenders[0].metrics = {f"precision@{k}": k / 100 for k in range(1, 21)}
+    report.write_offline(tmp_path / "page.html", Evaluation(method="", groups=2, contenders=contenders), "")
+    page, _ = checked(tmp_path / "page.html")
+    assert "0.400, against 0.100" in page
+    assert "<th>precision@20</th><td>0.200</td><td>-</td>" in page
 
 
 def test_pages_with_no_data_say_so(store, tmp_path):
