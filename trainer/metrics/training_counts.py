@@ -33,10 +33,10 @@ class TrainingCounts:
 
     def _load(self, release_id: str) -> Array | None:
         try:
-            counts = releases.get(self._store, release_id).arrays.get("item_counts")
+            if releases.manifest(self._store, release_id).kind != "events":
+                return None
+            counts = releases.get(self._store, release_id).arrays["item_counts"]
         except (NoRelease, CorruptRelease):
             return None
-        if counts is None:
-            return None
         self._known = KnownItems(self._store)
-        return counts.astype(np.int32)
+        return counts.astype(np.int32)  # a copy, so that the rest of the release is freed
