@@ -65,7 +65,9 @@ def test_the_demo_runs_from_the_wheel_and_leaves_only_its_report(installed, tmp_
     assert "A worker recommends" in output
     assert "The new release wins" in output
     assert [path.name for path in tmp_path.iterdir()] == ["rankq-demo.html"]
-    assert "<svg" in (tmp_path / "rankq-demo.html").read_text()
+    page = (tmp_path / "rankq-demo.html").read_text()
+    assert "<h1>Users clicked" in page
+    assert page.count('<img src="data:image/svg+xml;base64,') == 4
 
 
 def test_an_app_that_uses_the_client_loads_nothing_heavy(installed, redis_url, tmp_path):
