@@ -18,7 +18,7 @@ from rankq.worker.tally import Tally
 
 logger = logging.getLogger("rankq")
 
-_STOP_SECONDS = 1.7
+_STOP_SECONDS = 1.5
 _RESTART_SECONDS = 1.0  # at least, between two starts of one worker
 
 

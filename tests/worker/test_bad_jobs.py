@@ -58,6 +58,7 @@ def test_every_kind_of_bad_job_fails_alone_with_its_reason(site, tmp_path):
         (damaged("created_at", "yesterday", retry=Retry(max=1)), "malformed"),
         (damaged("result_ttl", "1.5"), "malformed"),
         (damaged("timeout", "soon"), "malformed"),
+        (queue.enqueue(SCORE, {"n": 0}, failure_ttl=2**63), "n: "),
         (not_a_hash, "malformed"),
     ]
     good.append(queue.enqueue(SCORE, request=request))
@@ -71,6 +72,26 @@ def test_every_kind_of_bad_job_fails_alone_with_its_reason(site, tmp_path):
     assert [len(site.client.result(job.id).items) for job in good] == [10, 10]
     assert queue.started_job_registry.count == 0
     assert not Path(witness).exists()
+
+
+def test_a_dependent_on_the_apps_own_queue_is_enqueued_and_never_unpickled(site, tmp_path):
+    trap, own = MakesAFolderWhenUnpickled(str(tmp_path / "ran")), Queue("app", site.redis)
+    first = site.queue.enqueue(SCORE, {"user_id": "u1"})
+    dependent = own.enqueue("builtins.print", trap, meta={"trap": trap}, depends_on=first.id)
+    before = site.redis.hmget(dependent.key, "data", "meta")
+    site.drain()
+    assert own.job_ids == [dependent.id]
+    assert site.redis.hmget(dependent.key, "data", "meta") == before
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_malformed_dependent_does_not_stop_the_worker(site, caplog):
+    first = site.queue.enqueue(SCORE, {"user_id": "u1"})
+    dependent = site.queue.enqueue(SCORE, {"user_id": "u2"}, depends_on=first)
+    site.redis.hset(dependent.key, "created_at", "yesterday")
+    site.drain()
+    assert (first.get_status(), site.queue.started_job_registry.count) == ("finished", 0)
+    assert "stay deferred" in caplog.text
 
 
 def test_an_exception_in_scoring_fails_only_the_job_that_raised_it(site, monkeypatch):

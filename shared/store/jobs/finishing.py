@@ -1,5 +1,6 @@
 """Ending a job. Nothing is written unless the worker's lease still holds it, so a job ends once."""
 
+import logging
 from binascii import b2a_base64
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ from redis import RedisError
 from rq.defaults import DEFAULT_RESULT_TTL
 from rq.job import Job, JobStatus
 from rq.job_lifecycle import record_job_failure
+from rq.queue import Queue
 from rq.rate_limit import release_slot
 from rq.repeat import Repeat
 from rq.results import Result
@@ -21,9 +23,11 @@ from rankq.shared.store.jobs import layout
 from rankq.shared.store.jobs.claiming import Batch, Claimed
 from rankq.shared.store.keys import Store
 
+logger = logging.getLogger("rankq")
+
 _FORGOTTEN, _SEQUEL = 1, 2
 _SEQUEL_SECONDS = 30
-_LONGEST_TTL = 2**31  # a larger one would fail the script halfway
+_LONGEST_TTL = 2**31  # a larger one would fail a write halfway
 
 _FINISH = (
     layout.LUA
@@ -117,14 +121,14 @@ def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
             return
         job, damaged = _salvage(pipe, store, key)
         job.origin, job.ended_at = queue.name, datetime.now(UTC)
+        job.failure_ttl = job.failure_ttl and min(job.failure_ttl, _LONGEST_TTL)
         pipe.multi()
         if damaged:
             pipe.delete(key)
         pipe.hdel(key, layout.DEATHS, layout.AWAITED)
         if job.should_retry:
-            job.connection = (
-                pipe  # RQ writes one field outside the pipeline, which would undo the transaction
-            )
+            # RQ writes one field outside the pipeline, which would undo the transaction.
+            job.connection = pipe
             job.retry(queue, pipe)
         else:
             record_job_failure(job, reason, pipe)
@@ -143,7 +147,7 @@ def run_sequel(store: Store, queue_name: str, job_id: bytes, lease: str) -> None
         if pipe.hget(key, layout.LEASE) == lease.encode():
             job, _ = _salvage(pipe, store, key)
             if job.get_status(refresh=False) in (JobStatus.FINISHED, JobStatus.FAILED):
-                queue.enqueue_dependents(job)
+                _enqueue_dependents(queue, job)
         pipe.multi()
         pipe.zrem(queue.started_job_registry.key, b"%b:%b" % (job_id, lease.encode()))
         if job and job.repeats_left and job.get_status(refresh=False) == JobStatus.FINISHED:
@@ -153,6 +157,15 @@ def run_sequel(store: Store, queue_name: str, job_id: bytes, lease: str) -> None
 
     if job := store.redis.transaction(write, key, value_from_callable=True):
         release_slot(job)
+
+
+def _enqueue_dependents(queue: Queue, job: Job) -> None:
+    try:
+        queue.enqueue_dependents(job)
+    except RedisError:
+        raise
+    except Exception as error:  # RQ's parser, on a damaged hash: it would stop every worker in turn
+        logger.warning("The dependents of job %s stay deferred, since one is malformed: %r", job.id, error)
 
 
 def _salvage(pipe: Any, store: Store, key: bytes) -> tuple[Job, bool]:
