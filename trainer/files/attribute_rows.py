@@ -17,8 +17,8 @@ from rankq.trainer.files.source import Source
 Parser = Callable[[Any], Any]
 
 _OWN_PARSERS: dict[str, Parser] = {"title": str, "tags": tags_of, "created_at": float, "available": bool}
-_YES = "'true', 't', 'yes', 'y', '1', '1.0', 'in stock', 'available'"
-_NO = "'false', 'f', 'no', 'n', '0', '0.0', 'out of stock', 'unavailable'"
+_YES = "'true', 't', 'yes', 'y', 'in stock', 'available'"
+_NO = "'false', 'f', 'no', 'n', 'out of stock', 'unavailable'"
 
 
 def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
@@ -64,7 +64,8 @@ def _own_field(source: Source, field: str) -> str:
         return source.time(field)
     if field == "available":
         source.must_be_read(field, "available is neither true nor false")
-        return f"CASE WHEN lower({cell}) IN ({_YES}) THEN true WHEN lower({cell}) IN ({_NO}) THEN false END"
+        return f"""CASE WHEN lower({cell}) IN ({_YES}) THEN true WHEN lower({cell}) IN ({_NO}) THEN false
+                   WHEN regexp_full_match({cell}, '-?[0-9]+(\\.0+)?') THEN {cell}::DOUBLE > 0 END"""
     return cells.as_text(cell)
 
 

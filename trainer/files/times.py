@@ -13,6 +13,7 @@ UNIX = "unix"  # as a --time-format, it rules out spreadsheet days
 
 _UNIX_EPOCH_DAY = 25_569  # as spreadsheets count
 _SHEET_DAYS = "'32874' AND '73050'"  # 1990 to 2099
+_COMPACT = "(19|20)[0-9]{6}([0-9]{4}|[0-9]{6})?"
 _DAY_AND_MONTH = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.][0-9]{2}"
 _CLOCKS = (
     " %H:%M",
@@ -32,9 +33,10 @@ def as_time(db: Database, table: Table, column: int, options: ReadOptions) -> tu
     cell = f"c{column}"
     if options.time_format and options.time_format != UNIX:
         _check_format(db, options.time_format)
-        stated = f"epoch(try_strptime({cell}, {literal(options.time_format)}))"
-        # The format may be meant for another of the import's files.
-        return f"coalesce({stated}, {_iso(cell)}, {_unix(f'try_cast({cell} AS DOUBLE)')})", ""
+        stated = _in_range(f"epoch(try_strptime({cell}, {literal(options.time_format)}))")
+        # A format that fits no cell may be meant for another of the import's files.
+        if db.execute(f"SELECT 1 FROM {table.name} WHERE {stated} IS NOT NULL LIMIT 1").fetchall():
+            return f"coalesce({stated}, {_iso(cell)})", ""
 
     # A cast that fails is slow, so each is tried only on cells of its shape.
     filled, plain, days, compact = one_row(
@@ -42,8 +44,7 @@ def as_time(db: Database, table: Table, column: int, options: ReadOptions) -> tu
         f"""SELECT count(*), count(*) FILTER (regexp_full_match({cell}, '[0-9]+(\\.[0-9]*)?')),
             count_if(CASE WHEN regexp_full_match({cell}, '[0-9]{{5}}([.,][0-9]+)?')
                      THEN {cell}[:5] BETWEEN {_SHEET_DAYS} ELSE false END),
-            count(CASE WHEN regexp_full_match({cell}, '(19|20)[0-9]{{6}}([0-9]{{6}})?')
-                  THEN {_compact(cell)} END)
+            count({_compact(cell)})
         FROM {table.name} WHERE NOT {is_missing(cell)} AND broken IS NULL""",
     )
     if not filled:
@@ -80,7 +81,8 @@ def _iso(cell: str) -> str:
 
 
 def _compact(cell: str) -> str:
-    return f"epoch(try_strptime({cell}, ['%Y%m%d', '%Y%m%d%H%M%S']))"
+    padded = f"CASE WHEN regexp_full_match({cell}, '{_COMPACT}') THEN rpad({cell}, 14, '0') END"
+    return f"epoch(try_strptime({padded}, '%Y%m%d%H%M%S'))"
 
 
 def _written(cell: str, order: str) -> str:

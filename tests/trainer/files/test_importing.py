@@ -140,7 +140,7 @@ def test_an_old_file_does_not_bring_back_a_forgotten_user(store, load):
 
 def test_attributes_get_their_types_and_a_missing_column_or_cell_leaves_a_field_alone(store, load):
     load(
-        "sku;genres;zip;price;cast;in stock\na;x|y;007;1,5;P|Q;no\nb;(no genres listed);12;NA;R;yes\n",
+        "sku;genres;zip;price;cast;in stock\na;x|y;007;1,5;P|Q;no\nb;(no genres listed);12;NA;R;12\n",
         "items",
     )
     load("sku,name,price\na,Tea,\nTotal,,3\n", "items")
