@@ -41,3 +41,11 @@ def test_a_mistake_gets_one_line(redis_url, command, arguments, cause):
     result = command(*arguments)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert cause in result.stderr
+
+
+def test_export_replaces_an_earlier_export_and_no_other_file(redis_url, command, tmp_path):
+    command("import", "--events", EVENTS)
+    assert [command("export", tmp_path).returncode for _ in range(2)] == [0, 0]
+    (tmp_path / "users.csv").write_text("CustomerID,notes\n")
+    assert "not an earlier export" in command("export", tmp_path).stderr
+    assert (tmp_path / "users.csv").read_text() == "CustomerID,notes\n"

@@ -32,6 +32,14 @@ def export_users(store: Store, path: Path) -> int:
     return _export_fields(path, columns.USERS, users.read_all(store))
 
 
+def would_destroy(path: Path, kind: columns.Kind) -> bool:
+    """Whether a file is there that is no earlier export, such as the one that was imported."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not file.readline().startswith(",".join(kind.exported).encode())
+
+
 def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]) -> int:
     id_field, *own = kind.exported
     names = [*own, *sorted({name for fields in records.values() for name in fields} - set(own))]

@@ -148,7 +148,7 @@ def export(
     model: Model = "default",
 ) -> None:
     """Write a model's events, items and users as CSV. `rankq import` reads them back."""
-    from rankq.trainer.files import exporting
+    from rankq.trainer.files import columns, exporting
 
     if not (folder or events or items or users):
         raise InvalidInput("Say where to write: rankq export FOLDER, or --events, --items and --users.")
@@ -156,14 +156,19 @@ def export(
         if path and not path.name.lower().endswith((".csv", ".csv.gz")):
             raise InvalidInput(f"{path}: export writes CSV. End the name in .csv or .csv.gz.")
     store = _existing(model)
+    exports = []
     for kind, path, write in (
-        ("events", events, exporting.export_events),
-        ("items", items, exporting.export_items),
-        ("users", users, exporting.export_users),
+        (columns.EVENTS, events, exporting.export_events),
+        (columns.ITEMS, items, exporting.export_items),
+        (columns.USERS, users, exporting.export_users),
     ):
-        if target := path or (folder and folder / f"{kind}.csv"):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            out.print(printable(f"{target}: {write(store, target):,} {kind}"), soft_wrap=True)
+        if target := path or (folder and folder / f"{kind.name}.csv"):
+            if not path and exporting.would_destroy(target, kind):
+                raise InvalidInput(f"{target} is not an earlier export, so it is kept. Give another folder.")
+            exports.append((kind.name, target, write))
+    for name, target, write in exports:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        out.print(printable(f"{target}: {write(store, target):,} {name}"), soft_wrap=True)
 
 
 def delete(
