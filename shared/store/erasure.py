@@ -66,7 +66,8 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
     models.admit(store)
     _link(store, visitor_id, user_id)
     if tombstones.among(store, [user_id]):  # after the link, which a `forget` that comes later will find
-        return forget(store, visitor_id)
+        forget(store, visitor_id)
+        return
     if text := store.redis.hget(users.key(store), visitor_id):
         users.update(store, {user_id: orjson.loads(text)}, overwrite=False)
     keys = *appending.change_keys(store), *_keys_of(store, visitor_id)
