@@ -1,6 +1,7 @@
 """The gate, on a generated shop: poison stays out or does no harm, and healthy trainings go live."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,48 @@ def test_poison_stays_out_or_costs_under_five_percent(live, quality, poison, wit
     assert objection or quality(release) > 0.95 * quality(live)
 
 
+def disguised(user_of, at_of, others=0):
+    """A flood on three items, in which each round also holds some ordinary events."""
+    draw = random.Random(0)
+    return [
+        (user_of(n), item, at_of(n), "purchase")
+        for n in range(3_000 if others == 0 else 150)
+        for item in ["i397", "i398", "i399", *(row[1] for row in draw.sample(OLD, others))]
+    ]
+
+
+@pytest.mark.parametrize(
+    "poison",
+    [
+        disguised(lambda n: OLD[n][0], lambda n: END + n),
+        disguised("bot{}".format, lambda n: END - n, others=4),
+        disguised("bot{}".format, lambda n: END),
+    ],
+    ids=["by known users", "among ordinary events", "most of the log at one time"],
+)
+def test_a_disguised_flood_is_named(live, poison):
+    assert "on 3 of the items" in retrain(live, NEWER + poison)[1]
+
+
+def test_a_flood_is_found_in_a_log_without_times():
+    store = stock([(user, item, None, kind) for user, item, _, kind in OLD])
+    gate.publish(store, fit(store)[0])
+    release, _ = fit(stock(disguised("bot{}".format, lambda n: None), store=store), refresh=True)
+    assert any("on 3 of the items" in note for note in release.evaluation["notes"])
+
+
+def test_new_items_that_take_over_every_day_are_no_flood():
+    draw = random.Random(0)
+    news = [
+        (f"u{draw.randrange(200)}", f"story{n // 500}-{draw.randrange(8)}", END + n) for n in range(4_000)
+    ]
+    store = stock(news[:3_500])
+    gate.publish(store, fit(store)[0])
+    release, objection = fit(stock(news[3_500:], store=store))
+    assert objection is None
+    assert not any("flood" in note for note in release.evaluation["notes"])
+
+
 @pytest.mark.parametrize("poison", [flood(1_000, 5), backdated()], ids=["bots", "backdated"])
 def test_a_refresh_is_checked_too(live, quality, poison):
     release, objection = retrain(live, poison, refresh=True)
@@ -72,6 +115,23 @@ def test_a_refresh_is_checked_too(live, quality, poison):
 def test_a_clearly_worse_ranker_is_objected_to_with_the_figures(live):
     _, objection = retrain(live, NEWER, parameters={"min_child_weight": 1e9})
     assert "NDCG@10" in objection
+
+
+def test_a_worse_ranker_is_objected_to_without_new_events_too(live):
+    assert "same held-out events" in retrain(live, [], parameters={"min_child_weight": 1e9})[1]
+
+
+def test_the_published_tables_are_judged_apart_from_the_ranker(live):
+    """The next-item table holds the latest moments' answers, so serving its order only seems better."""
+    reciting = replace(live, settings=live.settings | {"blend": {"next": 1.0}})
+    assert retrain(reciting, [])[1] is None
+
+
+def test_the_whole_log_after_its_first_few_events_is_no_flood(store):
+    gate.publish(store, fit(stock(ROWS[:40], store=store))[0])
+    release, objection = fit(stock(OLD, store=store))
+    assert objection is None
+    assert not any("flood" in note for note in release.evaluation["notes"])
 
 
 def test_ten_healthy_retrainings_in_a_row_all_go_live(store):
