@@ -24,6 +24,21 @@ except ImportError:
 CONNECT_SECONDS = 10
 
 
+def connect(address: str) -> Any:
+    """A client of a cluster that has a worker. Close it."""
+    dask_api: Any = distributed
+    try:
+        client = dask_api.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise JobFailed(f"Cannot reach the Dask scheduler: {cause_of(error)}. Check --scheduler.") from None
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except OSError:
+        client.close()
+        raise JobFailed(f"The Dask cluster has no worker. Start one: dask worker {address}") from None
+    return client
+
+
 def train(
     address: str,
     settings: dict[str, Any],
@@ -32,14 +47,9 @@ def train(
     custom: Any,
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
-    dask_api: Any = distributed
     boosting = {"num_boost_round": rounds, "obj": custom, "callbacks": callbacks}
+    client = connect(address)
     try:
-        client = dask_api.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise JobFailed(f"Cannot reach the Dask scheduler: {cause_of(error)}. Check --scheduler.") from None
-    try:
-        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         workers = sorted(client.nthreads())[: len(groups.offsets) - 1]
         return _watched(client, workers, lambda: _grow(client, workers, settings, groups, boosting))
     except Exception as error:  # a worker's own error comes back as it was raised there

@@ -46,11 +46,14 @@ def test_train_evaluate_roll_back_and_resume(command, real_store, tmp_path):
     [
         (["--param", "max_depth=12"], "cannot serve"),
         (["--param", "eta"], "NAME=VALUE"),
+        (["--param", "objective=reg:squarederror"], "--objective pointwise"),
         (["--objective", "best"], "rank:ndcg"),
         (["--grades", "view=-1"], "grades.view"),
         (["--every", "soon"], "not a period"),
         (["--every", "1h", "--force"], "gate"),
         (["--validation", "v.csv"], "--rows"),
+        (["--refresh", "--grades", "view=2"], "keeps the ranker"),
+        (["--scheduler", "nonsense://127.0.0.1"], "--scheduler"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_read(command, arguments, cause):

@@ -49,7 +49,7 @@ def train(store: Store, files: Files, options: TrainOptions, report: Report) -> 
         exam, places = read_grouped(files.validation, files.options, rows.categories, rows.names)
         report(f"{files.validation}: {exam.summary()}")
         notes += grading.check_features(rows.schema(), exam, files.validation)
-        method = "Graded on the validation file, which took no part in fitting or choosing."
+        method = "Graded on the validation file, which took no part in fitting."
         if shared := len(set(rows.query_ids) & set(exam.query_ids)):
             notes.append(
                 f"{shared:,} query ids are in both files. If the queries are the same, the figures flatter."

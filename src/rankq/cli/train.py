@@ -84,10 +84,13 @@ def train(
         "--validation and --categories go with --rows.": (validation or categories) and not rows,
         "--rows cannot go with --events, --items or --users.": rows and (events or items or users),
         "--rows cannot go with --refresh or --grades, which are for events.": rows and (refresh or grades),
-        "--refresh keeps the ranker, so it takes no --objective, --compare, --param or --rounds.": refresh
-        and (objective or compare or param or rounds),
+        "--refresh keeps the ranker, so it takes no --objective, --compare, --param, --rounds, --grades "
+        "or --scheduler.": refresh and (objective or compare or param or rounds or grades or scheduler),
         "--force cannot go with --every: it would switch the gate off for good, and undo rollbacks.": force
         and every,
+        "--param objective sets the loss of --objective pointwise. Give that, or --objective alone.": (
+            "objective" in options.parameters and objective != "pointwise"
+        ),
         f"There is no folder for {html}.": html and not html.parent.is_dir(),
     }
     if fault := next((message for message, found in faults.items() if found), None):
@@ -97,6 +100,10 @@ def train(
     connection.connect(model=model)  # a wrong URL or model name is not worth repeating
 
     def run() -> None:
+        if scheduler:  # the cluster is first needed minutes from now
+            from rankq.trainer import cluster
+
+            cluster.connect(scheduler).close()
         store, report = open_store(model), Progress()
         models.check_format(store)
         if rows:
