@@ -24,7 +24,8 @@ class SingleFeature(NamedTuple):
     sign: int
 
     def predict(self, columns: Floats) -> Floats:
-        return np.nan_to_num(columns[self.place] * np.float32(self.sign), nan=np.finfo(np.float32).min)
+        scores: Floats = np.nan_to_num(columns[self.place] * self.sign, nan=float(np.finfo(np.float32).min))
+        return scores
 
 
 def scorer_of(release: Release, trees: Sequence[int] = ()) -> Forest | SingleFeature:

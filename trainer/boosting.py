@@ -25,14 +25,12 @@ class Groups(NamedTuple):
     features: Floats  # [rows, features]
     labels: Floats  # zero or more
     offsets: Offsets
-    weights: Floats | None = None  # per row
 
     def take(self, groups: Array) -> "Groups":
         sizes = np.diff(self.offsets)[groups]
         offsets = offsets_of(sizes)
         rows = np.repeat(self.offsets[groups] - offsets[:-1], sizes) + np.arange(offsets[-1])
-        weights = None if self.weights is None else self.weights[rows]
-        return Groups(self.features[rows], self.labels[rows], offsets, weights)
+        return Groups(self.features[rows], self.labels[rows], offsets)
 
 
 class Fit(NamedTuple):
@@ -82,8 +80,6 @@ def boost(
     settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
     train = train._replace(labels=_targets(train.labels, settings["objective"]))
     custom = listwise.gradients if objective == "listwise" else None
-    if custom:  # it weighs groups itself
-        train = train._replace(weights=None)
     watched = validation is not None and validation.labels.any()
     callbacks = [_EarlyStop(validation, most_rounds, patience)] if validation and watched else []
     try:
@@ -106,24 +102,19 @@ def grow(
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
     sizes = np.diff(train.offsets)
-    weights: Array | None = train.weights
     grouped: dict[str, Any] = {}
     if settings["objective"].startswith("rank:"):
         grouped["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))
-        if weights is not None:  # XGBoost's ranking objectives weigh whole groups
-            weights = np.bincount(grouped["qid"], weights) / sizes[sizes > 0]
     if settings["tree_method"] == "hist":
-        bins = settings.get("max_bin")
         data: xgboost.DMatrix = xgboost.QuantileDMatrix(
             train.features,
             train.labels,
-            weight=weights,
-            max_bin=bins,
+            max_bin=settings.get("max_bin"),
             nthread=settings.get("nthread"),
             **grouped,
         )
     else:
-        data = xgboost.DMatrix(train.features, train.labels, weight=weights, **grouped)
+        data = xgboost.DMatrix(train.features, train.labels, **grouped)
     return xgboost.train(settings, data, rounds, obj=custom, callbacks=callbacks)
 
 
@@ -175,7 +166,7 @@ class _EarlyStop(xgboost.callback.TrainingCallback):
         rounds = epoch + 1
         if rounds % CHECK_EVERY and rounds < self.most_rounds:
             return False
-        features, labels, offsets, _ = self.validation
+        features, labels, offsets = self.validation
         self.margins = model.inplace_predict(
             features,
             iteration_range=(len(self.curve), rounds),

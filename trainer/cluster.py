@@ -65,8 +65,6 @@ def _grow(
     client: Any, workers: list[str], settings: dict[str, Any], groups: Groups, boosting: dict[str, Any]
 ) -> xgboost.Booster:
     ranks = settings["objective"].startswith("rank:")
-    if ranks and groups.weights is not None:
-        groups = _drawn_by_weight(groups)
     # Whole groups stay together, since pairs are made within a worker.
     edges = groups.offsets[np.linspace(0, len(groups.offsets) - 1, len(workers) + 1).astype(int)]
     arrays: Any = dask.array
@@ -88,7 +86,6 @@ def _grow(
             client,
             shared_out(groups.features),
             shared_out(groups.labels),
-            weight=shared_out(groups.weights),
             qid=shared_out(group_numbers(groups.offsets) if ranks else None),
         )
         # XGBoost's tracker would otherwise guess an interface, and may open a wider one than Dask's.
@@ -97,13 +94,6 @@ def _grow(
         trained = xgboost.dask.train(client, settings, data, coll_cfg=tracker, **boosting)
     booster: xgboost.Booster = trained["booster"]
     return booster
-
-
-def _drawn_by_weight(groups: Groups) -> Groups:
-    """xgboost.dask takes no weights for groups, so each is repeated or dropped in proportion."""
-    weights = np.bincount(group_numbers(groups.offsets), groups.weights) / np.diff(groups.offsets).clip(1)
-    copies = np.diff(np.round((weights / weights.mean()).cumsum()), prepend=0).astype(int)
-    return groups._replace(weights=None).take(np.repeat(np.arange(len(copies)), copies))
 
 
 def _watched(client: Any, workers: list[str], grow: Callable[[], xgboost.Booster]) -> xgboost.Booster:

@@ -15,7 +15,7 @@ ONE_THREAD = {"nthread": 1}
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("scale", [0.3, 1, 5000])
 def test_every_objective_learns_from_fractional_and_large_labels(objective, scale):
-    train = TRAIN._replace(labels=TRAIN.labels * scale, weights=np.ones_like(TRAIN.labels))
+    train = TRAIN._replace(labels=TRAIN.labels * scale)
     fit = boosting.fit(
         train, LATER, objective=objective, parameters=ONE_THREAD, most_rounds=20, names="abcde"
     )

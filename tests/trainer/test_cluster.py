@@ -1,6 +1,5 @@
 import os
 
-import numpy as np
 import pytest
 import xgboost
 from distributed import LocalCluster
@@ -23,10 +22,9 @@ def scheduler():
 
 @pytest.mark.parametrize("objective", ["pointwise", "rank:ndcg", "listwise"])
 def test_two_processes_reach_the_quality_of_one(scheduler, objective):
-    train = TRAIN._replace(weights=np.linspace(1, 2, len(TRAIN.labels), dtype=np.float32))
     local, spread = (
         boosting.fit(
-            train, LATER, objective=objective, parameters={"nthread": 1}, most_rounds=15, scheduler=address
+            TRAIN, LATER, objective=objective, parameters={"nthread": 1}, most_rounds=15, scheduler=address
         )
         for address in (None, scheduler)
     )
