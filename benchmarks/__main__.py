@@ -6,13 +6,14 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import endurance, rig, serving
+from benchmarks import endurance, rig, serving, stages
 from benchmarks.figures import Figure
 
 # Modules with a `measure()`.
 ALONE = ["trees", "client", "rules", "rank_jobs", "importing"]
 ON_DATA: dict[str, Callable[[rig.Rig], Iterable[Figure]]] = {
     "jobs": serving.jobs,
+    "stages": stages.measure,
     "processes": serving.processes,
     "heavy_user": serving.heavy_user,
     "swap": endurance.swap,

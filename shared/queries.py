@@ -18,7 +18,7 @@ LAST, RECENT, LASTING, ALL = range(len(VIEWS))
 _DECAYS = (0.0, 0.7, 0.95, 1.0)
 
 # The columns of `Queries.visits`, and of `Queries.activity`.
-TIMES, MOMENTS_AGO, SINCE_LAST, SINCE_FIRST, LAST_GRADE, SINCE_SECOND_LAST = range(6)
+TIMES, MOMENTS_AGO, SINCE_LAST, SINCE_FIRST, LAST_GRADE = range(5)
 EVENTS, MOMENTS, IDLE, TENURE, LAST_GAP = range(5)
 
 
@@ -38,7 +38,7 @@ class Queries:
     item: Ints  # [entries]
     share: Floats  # [entries, views]: the share of the view's moments that held the item
     weight: Floats  # [entries, views]: the same, scaled to sum to 1 over a query
-    visits: Floats  # [entries, 6]
+    visits: Floats  # [entries, 5]
     activity: Floats  # [queries, 5]
     attributes: Sequence[dict[str, Any] | None]
     eligible: Bytes  # [queries, bytes]: an item set each
@@ -76,7 +76,7 @@ def summarise(
         item=np.empty(room, np.int32),
         share=np.zeros((room, len(VIEWS)), np.float32),
         weight=np.empty((room, len(VIEWS)), np.float32),
-        visits=np.zeros((room, 6), np.float32),
+        visits=np.zeros((room, 5), np.float32),
         activity=np.full((len(at), 5), np.nan, np.float32),
         attributes=attributes,
         eligible=eligible,
@@ -131,9 +131,7 @@ def _add_new_items(event_item: Ints, begin: int, end: int, slot: Ints, item: Int
 def _add_visit(visits: Floats, entry: int, moments_ago: int, since: float, grade: float) -> None:
     if visits[entry, TIMES] == 0:
         visits[entry, MOMENTS_AGO], visits[entry, SINCE_LAST] = moments_ago, since
-        visits[entry, LAST_GRADE], visits[entry, SINCE_SECOND_LAST] = grade, np.nan
-    elif visits[entry, TIMES] == 1:
-        visits[entry, SINCE_SECOND_LAST] = since
+        visits[entry, LAST_GRADE] = grade
     visits[entry, TIMES] += 1
     visits[entry, SINCE_FIRST] = since
 

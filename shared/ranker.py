@@ -1,7 +1,6 @@
 """From features to scores between 0 and 1: by trees, or by a blend of the channels' own orders."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from rankq.shared.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.forest import Forest
 from rankq.shared.kernel import kernel
+from rankq.shared.orders import WeightedOrders
 from rankq.shared.queries import Candidates, Queries
 from rankq.shared.recall.kit.ranked import no_places, offer
 from rankq.shared.release import Release
@@ -51,43 +51,35 @@ class Aligned:
 
 
 class Trees:
-    def __init__(self, snapshot: Snapshot, forest: Forest, features: Sequence[str]) -> None:
+    """Trees add to a head start, since their steps alone blur the order among the best candidates."""
+
+    def __init__(
+        self, snapshot: Snapshot, forest: Forest, features: Sequence[str], head_start: Mapping[str, float]
+    ) -> None:
         self.forest = forest
         self.align = Aligned(snapshot.features, features)
+        self.head_start = WeightedOrders(snapshot, head_start, rooted=True)
+        self.offset = np.float32(-sum(head_start.values()))  # the best of every channel starts at 0
 
     def score(self, columns: Floats, offsets: Offsets) -> Floats:
-        margins = self.forest.predict(self.align(columns))
-        scores: Floats = 1 / (1 + np.exp(-margins.clip(-60, 60)))
+        margins = self.forest.predict(self.align(columns)) + self.head_start.score(columns, offsets)
+        scores: Floats = 1 / (1 + np.exp(-(margins + self.offset).clip(-60, 60)))
         return scores
 
 
-class Blend:
-    """A weighted mean of the channels' scores, each over its best in the query."""
+class Blend(WeightedOrders):
+    """A weighted mean of the channels' orders."""
 
     def __init__(self, snapshot: Snapshot, weights: Mapping[str, float]) -> None:
-        weights = {"hot": _TIE_BREAK} | dict(weights)
-        used = [channel for channel in snapshot.channels if weights.get(channel.name)]
-        self.rows = np.array([snapshot.features.index(f"{c.name}: {c.features[0]}") for c in used])
-        self.weights = np.array([weights[channel.name] for channel in used], np.float32)
+        super().__init__(snapshot, {"hot": _TIE_BREAK} | dict(weights), rooted=False)
         self.weights /= self.weights.sum()
 
-    def score(self, columns: Floats, offsets: Offsets) -> Floats:
-        # NumPy's own sum would add in another order for a lone row than for a batch.
-        scores: Floats = reduce(np.add, self.parts(columns, offsets))
-        return scores
 
-    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
-        """[channels, rows]: what each adds to a score."""
-        own, sizes = np.fmax(columns[self.rows], 0), np.diff(offsets)
-        best = np.maximum.reduceat(own, offsets[:-1][sizes > 0], axis=1).repeat(sizes[sizes > 0], axis=1)
-        parts: Floats = self.weights[:, None] * own / (best + np.float32(1e-30))
-        return parts
-
-
-def ranker_of(release: Release, snapshot: Snapshot) -> Ranker:
-    if "blend" in release.settings:
-        return Blend(snapshot, release.settings["blend"])
-    return Trees(snapshot, Forest.from_arrays(release.arrays), release.settings["features"])
+def ranker_of(release: Release, snapshot: Snapshot) -> Trees | Blend:
+    settings = release.settings
+    if "blend" in settings:
+        return Blend(snapshot, settings["blend"])
+    return Trees(snapshot, Forest.from_arrays(release.arrays), settings["features"], settings["head_start"])
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Fits XGBoost to groups of labelled rows, and stops when later groups stop gaining."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,18 +19,24 @@ __all__ = ["Fit", "Groups", "check_parameters", "fit"]
 
 CHECK_EVERY = 5  # rounds
 PATIENCE = 50  # rounds
+_AS_GOOD = 0.997  # of the best likelihood: the last trees, which add less, mostly fit noise
+
+Measure = Callable[[Floats, Floats, Offsets], float]  # of margins and labels in groups; higher is better
 
 
 class Groups(NamedTuple):
     features: Floats  # [rows, features]
     labels: Floats  # zero or more
     offsets: Offsets
+    start: Floats | None = None  # margins for the trees to add to
 
     def take(self, groups: Array) -> "Groups":
         sizes = np.diff(self.offsets)[groups]
         offsets = offsets_of(sizes)
         rows = np.repeat(self.offsets[groups] - offsets[:-1], sizes) + np.arange(offsets[-1])
-        return Groups(self.features[rows], self.labels[rows], offsets)
+        return Groups(
+            self.features[rows], self.labels[rows], offsets, None if self.start is None else self.start[rows]
+        )
 
 
 class Fit(NamedTuple):
@@ -56,14 +62,21 @@ def fit(
     scheduler: str | None = None,
     patience: int = PATIENCE,
 ) -> Fit:
-    """Without a relevant row to validate on, all `most_rounds` are kept."""
-    booster, curve = boost(
-        train, validation, objective, parameters or {}, seed, most_rounds, scheduler, patience
-    )
+    """It stops by likelihood: on one small validation set, NDCG peaks by luck.
+
+    Without a relevant row to validate on, all `most_rounds` are kept.
+    """
+    limits = most_rounds, scheduler, patience
+    booster, curve = boost(train, validation, objective, parameters or {}, seed, *limits, listwise.likelihood)
     if curve:
-        booster = booster[: int(np.argmax(curve)) + 1]
-    curves = {"validation NDCG@10": curve} if curve else {}
+        booster = booster[: int(np.argmax(np.array(curve) >= _AS_GOOD * max(curve))) + 1]
+    curves = {"validation likelihood": curve} if curve else {}
     return Fit(booster, Forest.from_booster(booster), curves, importance([booster], names))
+
+
+def _ndcg(margins: Floats, labels: Floats, offsets: Offsets) -> float:
+    """XGBoost's own scores a group with nothing relevant as 1."""
+    return formulas.mean(formulas.ndcg(formulas.Ranking.by_score(margins, labels, offsets)))
 
 
 def boost(
@@ -75,13 +88,14 @@ def boost(
     most_rounds: int,
     scheduler: str | None = None,
     patience: int = PATIENCE,
+    measure: Measure = _ndcg,
 ) -> tuple[xgboost.Booster, list[float]]:
-    """Every tree that was grown, and the validation's NDCG@10 by round."""
+    """Every tree that was grown, and the validation's measure by round."""
     settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
     train = train._replace(labels=_targets(train.labels, settings["objective"]))
     custom = listwise.gradients if objective == "listwise" else None
     watched = validation is not None and validation.labels.any()
-    callbacks = [_EarlyStop(validation, most_rounds, patience)] if validation and watched else []
+    callbacks = [_EarlyStop(validation, measure, most_rounds, patience)] if validation and watched else []
     try:
         if scheduler:
             from rankq.trainer import cluster
@@ -102,19 +116,19 @@ def grow(
     callbacks: Sequence[xgboost.callback.TrainingCallback],
 ) -> xgboost.Booster:
     sizes = np.diff(train.offsets)
-    grouped: dict[str, Any] = {}
+    extras: dict[str, Any] = {"base_margin": train.start}
     if settings["objective"].startswith("rank:"):
-        grouped["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))
+        extras["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))
     if settings["tree_method"] == "hist":
         data: xgboost.DMatrix = xgboost.QuantileDMatrix(
             train.features,
             train.labels,
             max_bin=settings.get("max_bin"),
             nthread=settings.get("nthread"),
-            **grouped,
+            **extras,
         )
     else:
-        data = xgboost.DMatrix(train.features, train.labels, **grouped)
+        data = xgboost.DMatrix(train.features, train.labels, **extras)
     return xgboost.train(settings, data, rounds, obj=custom, callbacks=callbacks)
 
 
@@ -150,12 +164,11 @@ def _targets(labels: Floats, loss: str) -> Floats:
 
 
 class _EarlyStop(xgboost.callback.TrainingCallback):
-    """Watches rankq's own NDCG: XGBoost's scores a group with nothing relevant as 1."""
-
-    def __init__(self, validation: Groups, most_rounds: int, patience: int) -> None:
+    def __init__(self, validation: Groups, measure: Measure, most_rounds: int, patience: int) -> None:
         super().__init__()
-        self.validation, self.most_rounds, self.patience = validation, most_rounds, patience
-        self.margins = np.zeros(len(validation.labels), np.float32)
+        self.validation, self.measure = validation, measure
+        self.most_rounds, self.patience = most_rounds, patience
+        self.margins = np.zeros_like(validation.labels) if validation.start is None else validation.start
         # Rows may come sorted by label or by a channel's score, which must not decide ties.
         self.order = formulas.ranked_order(
             np.random.default_rng(0).random(len(self.margins)), validation.offsets
@@ -164,17 +177,16 @@ class _EarlyStop(xgboost.callback.TrainingCallback):
 
     def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: Any) -> bool:
         rounds = epoch + 1
-        if rounds % CHECK_EVERY and rounds < self.most_rounds:
+        if rounds % CHECK_EVERY and 1 < rounds < self.most_rounds:
             return False
-        features, labels, offsets = self.validation
+        features, labels, offsets, _ = self.validation
         self.margins = model.inplace_predict(
             features,
             iteration_range=(len(self.curve), rounds),
             predict_type="margin",
             base_margin=self.margins,
         )
-        ranking = formulas.Ranking.by_score(self.margins[self.order], labels[self.order], offsets)
-        figure = formulas.mean(formulas.ndcg(ranking))
+        figure = self.measure(self.margins[self.order], labels[self.order], offsets)
         since = np.linspace(self.curve[-1] if self.curve else 0, figure, rounds - len(self.curve) + 1)
         self.curve += since[1:].tolist()
         # An attribute travels with the booster, also back from a cluster.

@@ -86,6 +86,7 @@ def _grow(
             client,
             shared_out(groups.features),
             shared_out(groups.labels),
+            base_margin=shared_out(groups.start),
             qid=shared_out(group_numbers(groups.offsets) if ranks else None),
         )
         # XGBoost's tracker would otherwise guess an interface, and may open a wider one than Dask's.

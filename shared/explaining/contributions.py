@@ -21,8 +21,10 @@ def contributions(
     else:
         assert isinstance(ranker, Trees)
         names, values = release.settings["features"], ranker.align(scored.columns[:, rows]).T
-        found = _of_trees(release, values)
-        parts, baselines = found[:, :-1], found[:, -1]
+        found, start = _of_trees(release, values), ranker.head_start
+        parts, baselines = found[:, :-1], found[:, -1] + ranker.offset
+        for row, part in zip(start.rows, start.parts(scored.columns, scored.candidates.offsets), strict=True):
+            parts[:, names.index(snapshot.features[row])] += part[rows]
     return [(float(baselines[at]), _largest_first(names, values[at], parts[at])) for at in range(len(rows))]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rankq.shared.arrays import Floats, Ints, Offsets
 from rankq.shared.features.numbers import as_number, usable_attributes
 from rankq.shared.kernel import kernel
-from rankq.shared.queries import ALL, RECENT, Candidates, Queries
+from rankq.shared.queries import RECENT, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays, Signal
 from rankq.shared.recall.kit.past import Past, heat
 from rankq.shared.recall.kit.ranked import by_item, gather
@@ -28,7 +28,7 @@ class Traits(Signal):
         super().__init__(arrays)
         measured, self.own = arrays["measured"].tolist(), arrays["names"].tolist()
         self.compared = measured + self.own[: int(arrays["numeric"].sum())]
-        gaps = (f"{name} against {view} taste" for name in self.compared for view in ("recent", "all"))
+        gaps = (f"{name} against taste" for name in self.compared)
         self.features = (*gaps, *(f"{name} value" for name in self.own))
         self.attributes = np.ascontiguousarray(arrays["numbers"][:, len(measured) :])
 
@@ -61,7 +61,7 @@ class Traits(Signal):
         return type(self)(self.arrays | {"numbers": np.vstack([numbers[:-1], added])})
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
-        gaps = 2 * len(self.compared)
+        gaps = len(self.compared)
         history = queries.offsets, queries.item, queries.weight
         _against_taste(self.arrays["numbers"], *history, candidates.offsets, candidates.item, out[:gaps])
         gather(self.attributes, candidates.item, out[gaps:])
@@ -84,16 +84,13 @@ def _against_taste(
     out: Floats,
 ) -> None:
     for q in range(len(offsets) - 1):
-        for trait in range(len(out) // 2):
-            recent = recent_weight = overall = overall_weight = np.float32(0)
+        for trait in range(len(out)):
+            total = weight = np.float32(0)
             for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _HISTORY)):
                 value = numbers[items[entry], trait]
                 if not np.isnan(value):
-                    recent += value * weights[entry, RECENT]
-                    recent_weight += weights[entry, RECENT]
-                    overall += value * weights[entry, ALL]
-                    overall_weight += weights[entry, ALL]
-            recent, overall = recent / recent_weight, overall / overall_weight  # NaN with no history
+                    total += value * weights[entry, RECENT]
+                    weight += weights[entry, RECENT]
+            taste = total / weight  # NaN with no history
             for row in range(candidate_offsets[q], candidate_offsets[q + 1]):
-                value = numbers[candidates[row], trait]
-                out[2 * trait, row], out[2 * trait + 1, row] = value - recent, value - overall
+                out[trait, row] = numbers[candidates[row], trait] - taste

@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 
 from rankq.shared.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.kernel import kernel
-from rankq.shared.queries import VIEWS, Candidates, Queries
+from rankq.shared.queries import LAST, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays
 from rankq.shared.recall.kit.item_to_item import ItemToItem, compare_views
 from rankq.shared.recall.kit.past import Past
@@ -22,7 +22,7 @@ class Ease(ItemToItem):
 
     name = "ease"
     quota = 30
-    recall_rows = 64
+    recall_rows = 128
     score_rows = 256
     blend_weight = 0.7
     similar_weight = 0.5
@@ -85,7 +85,10 @@ def _predict(
                 rows[known], targets[known] = row, target
                 known += 1
         found, totals = np.empty(known, np.float32), np.zeros((len(VIEWS), known), np.float32)
-        for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + most_rows)):
+        for entry in range(offsets[q], offsets[q + 1]):
+            # Without times a whole history is one moment, and no part of it is newer than the rest.
+            if entry >= offsets[q] + most_rows and weights[entry, LAST] == 0:
+                break
             source = place[min(items[entry], len(place) - 1)]
             if source >= 0:
                 for column in range(known):

@@ -14,7 +14,6 @@ from rankq.shared.queries import (
     RECENT,
     SINCE_FIRST,
     SINCE_LAST,
-    SINCE_SECOND_LAST,
     TIMES,
     Candidates,
     Queries,
@@ -38,7 +37,6 @@ class Repeats(Channel):
         "last grade",
         "usual interval",
         "due",
-        "last interval",
     )
     quota = 60
     blend_weight = 1.0
@@ -118,6 +116,5 @@ def _describe(
             out[8, row] = visits[entry, LAST_GRADE]
             interval = (visits[entry, SINCE_FIRST] - since) / (times - 1) if times > 1 else np.nan
             out[9, row], out[10, row] = interval, since / (interval + 1)
-            out[11, row] = visits[entry, SINCE_SECOND_LAST] - since
         for entry in range(offsets[q], offsets[q + 1]):
             slot[items[entry]] = 0

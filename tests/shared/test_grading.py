@@ -62,6 +62,6 @@ def test_rates_by_type_and_attributes_are_features():
     assert asker.feature("item: purchase rate", [], "seller") > 5 * asker.feature(
         "item: purchase rate", [], "dud"
     )
-    assert asker.feature("trait: price against all taste", ["seller"], "dud") == 75
+    assert asker.feature("trait: price against taste", ["seller"], "dud") == 75
     assert asker.feature("user attribute: age", [], "dud", attributes={"age": 33}) == 33
     assert np.isnan(asker.feature("user attribute: age", [], "dud"))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rankq.shared.errors import InvalidInput
-from rankq.trainer import boosting
+from rankq.trainer import boosting, listwise
 from rankq.trainer.metrics import formulas
 from rankq.trainer.options import OBJECTIVES
 from rankq.trainer.parameters import check_parameters
@@ -24,10 +24,30 @@ def test_every_objective_learns_from_fractional_and_large_labels(objective, scal
     assert set(list(fit.importance)[:2]) == {"a", "b"}
 
 
-def test_training_stops_early_and_keeps_its_best_round():
+def test_training_stops_early_and_drops_the_trees_that_add_little():
     fit = boosting.fit(TRAIN, LATER, parameters=ONE_THREAD, most_rounds=2000, patience=20)
     [curve] = fit.curves.values()
-    assert fit.booster.num_boosted_rounds() == np.argmax(curve) + 1 == len(curve) - 20
+    kept = fit.booster.num_boosted_rounds()
+    assert kept <= np.argmax(curve) + 1 == len(curve) - 20
+    assert curve[kept - 2] < 0.997 * max(curve) <= curve[kept - 1]
+
+
+def test_trees_learn_only_what_the_starting_margins_lack():
+    start = boosting.fit(TRAIN, None, objective="listwise", parameters=ONE_THREAD).forest
+    alone, added = (
+        boosting.fit(train, None, objective="listwise", parameters=ONE_THREAD, most_rounds=5).forest
+        for train in (TRAIN, TRAIN._replace(start=start.predict(TRAIN.features.T)))
+    )
+    assert added.predict(TRAIN.features.T).std() < alone.predict(TRAIN.features.T).std() / 5
+
+
+def test_linear_weights_are_those_that_drew_the_likes():
+    random = np.random.default_rng(0)
+    inputs = random.random((5_000, 10, 3), np.float32)
+    drawn = (inputs @ [3, 1, 0] + random.gumbel(size=(5_000, 10))).argmax(axis=1)
+    labels = np.eye(10, dtype=np.float32)[drawn].ravel()
+    found = listwise.linear_weights(inputs.reshape(-1, 3), labels, np.arange(5_001) * 10)
+    assert found == pytest.approx([3, 1, 0], abs=0.15)
 
 
 def test_the_seed_decides_the_model():

@@ -28,7 +28,7 @@ def test_two_processes_reach_the_quality_of_one(scheduler, objective):
         )
         for address in (None, scheduler)
     )
-    best = [max(fit.curves["validation NDCG@10"]) for fit in (local, spread)]
+    best = [max(fit.curves["validation likelihood"]) for fit in (local, spread)]
     assert best[1] == pytest.approx(best[0], rel=0.02)
 
 

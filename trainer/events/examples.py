@@ -1,11 +1,14 @@
 """Turns replayed moments into labelled rows for XGBoost."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import offsets_of
+from rankq.shared.arrays import Floats, offsets_of
+from rankq.shared.orders import WeightedOrders
 from rankq.shared.ranker import Aligned
+from rankq.shared.snapshot import Snapshot
 from rankq.trainer.boosting import Groups
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.replay import choose_moments, outcomes, replay
@@ -18,14 +21,20 @@ AHEAD_DISCOUNT = 0.3
 NEGATIVES_KEPT = 0.25
 
 
-def examples(split: Split, features: Sequence[str], most: int, seed: int) -> Iterator[Groups]:
-    """A like that recall missed is not added, since no worker would ever see such a row."""
+class Examples(NamedTuple):
+    groups: Groups
+    orders: Floats  # [rows, channels]: what a head start weighs
+
+
+def examples(split: Split, final: Snapshot, most: int, seed: int) -> Iterator[Examples]:
+    """In the columns of `final`. A like that recall missed is not added: no worker would see such a row."""
     log = split.log
     moments = choose_moments(log, split.since, split.until, most, MOMENTS_PER_USER, seed)
     if not len(moments) or log.time.min() >= split.since:
         return
     tables = tables_before(log, split.since, seed)
-    align, random = Aligned(tables.snapshot.features, features), np.random.default_rng(seed)
+    align, random = Aligned(tables.snapshot.features, final.features), np.random.default_rng(seed)
+    orders = WeightedOrders(final, {channel.name: 1.0 for channel in final.channels}, rooted=True)
     for batch, candidates, columns in replay(log, tables, moments):
         liked = outcomes(log, batch, AHEAD, AHEAD_DISCOUNT, split.horizon)
         labels = liked.of_candidates(candidates, tables.index_of)
@@ -33,12 +42,15 @@ def examples(split: Split, features: Sequence[str], most: int, seed: int) -> Ite
         teaches = np.bincount(query, labels, len(batch)) > 0
         kept = teaches[query] & ((labels > 0) | (random.random(len(labels)) < NEGATIVES_KEPT))
         sizes = np.bincount(query[kept], minlength=len(batch))[teaches]
-        yield Groups(align(columns[:, kept]).T, labels[kept], offsets_of(sizes))
+        aligned = align(columns)
+        groups = Groups(aligned[:, kept].T, labels[kept], offsets_of(sizes))
+        yield Examples(groups, orders.parts(aligned, candidates.offsets)[:, kept].T)
 
 
-def joined(parts: Sequence[Groups]) -> Groups:
-    return Groups(
-        np.ascontiguousarray(np.concatenate([part.features for part in parts])),
-        np.concatenate([part.labels for part in parts]),
-        offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+def joined(parts: Sequence[Examples]) -> Examples:
+    groups = Groups(
+        np.ascontiguousarray(np.concatenate([part.groups.features for part in parts])),
+        np.concatenate([part.groups.labels for part in parts]),
+        offsets_of(np.concatenate([np.diff(part.groups.offsets) for part in parts])),
     )
+    return Examples(groups, np.concatenate([part.orders for part in parts]))

@@ -1,11 +1,15 @@
 """Fits the ranker on replayed moments, and stops early on later ones."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
-from rankq.trainer import boosting
-from rankq.trainer.events.examples import examples, joined
+import numpy as np
+
+from rankq.shared.snapshot import Snapshot
+from rankq.trainer import boosting, listwise
+from rankq.trainer.events.examples import Examples, examples, joined
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.splits import Split, learning_splits, stopping_split
 from rankq.trainer.options import OBJECTIVES, Objective, TrainOptions
@@ -16,6 +20,7 @@ _STOPPING_MOMENTS = 4_000
 _FEWEST_GROUPS = 300  # with fewer, trees learn noise and a blend does better
 _MOST_THREADS = 2  # each holds a whole set of tables
 _MOST_ROUNDS = 120
+_HEAD_START = 0.5  # of the best linear weights, which leaves the trees room to overrule them
 _PARAMETERS = {
     "max_depth": 5,
     "eta": 0.12,
@@ -27,37 +32,53 @@ _PARAMETERS = {
 }
 
 
-def fit_rankers(
-    log: Log, features: Sequence[str], options: TrainOptions, report: Callable[[str], None]
-) -> dict[Objective, boosting.Fit]:
-    """The chosen objective's first, then the others' if they are to be compared. Empty on too little data."""
+class Fitted(NamedTuple):
+    head_start: dict[str, float]  # by channel
+    fits: dict[Objective, boosting.Fit]  # the chosen objective's first, then any to compare it with
+
+
+def fit_rankers(log: Log, final: Snapshot, options: TrainOptions, report: Callable[[str], None]) -> Fitted:
+    """Empty on too little data."""
+    learning, stopping = _replay(log, final, options.seed, report)
+    if learning is None:
+        return Fitted({}, {})
+    found = listwise.linear_weights(learning.orders, learning.groups.labels, learning.groups.offsets)
+    weights = np.round(_HEAD_START * found, 3)
+
+    def started(given: Examples) -> boosting.Groups:
+        return given.groups._replace(start=(given.orders @ weights - weights.sum()).astype(np.float32))
+
+    chosen: Objective = options.objective or "listwise"
+    fits, count = {}, len(learning.groups.offsets) - 1
+    for objective in dict.fromkeys([chosen, *(OBJECTIVES if options.compare else ())]):
+        report(f"Fitting {objective} on {count:,} moments and {len(final.features)} features")
+        fits[objective] = boosting.fit(
+            started(learning),
+            started(stopping) if stopping else None,
+            objective=objective,
+            parameters=_PARAMETERS | by_main_name(options.parameters),
+            seed=options.seed,
+            most_rounds=options.rounds or _MOST_ROUNDS,
+            names=final.features,
+            scheduler=options.scheduler,
+        )
+    return Fitted(dict(zip((c.name for c in final.channels), weights.tolist(), strict=True)), fits)
+
+
+def _replay(
+    log: Log, final: Snapshot, seed: int, report: Callable[[str], None]
+) -> tuple[Examples | None, Examples | None]:
+    """The moments to learn from, and those to stop on."""
     splits = list(learning_splits(log))
     report(f"Replaying the log at {len(splits)} cuts")
 
-    def replayed(split: Split, most: int, number: int) -> list[boosting.Groups]:
-        return list(examples(split, features, most, options.seed + number))
+    def replayed(split: Split, most: int, number: int) -> list[Examples]:
+        return list(examples(split, final, most, seed + number))
 
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         later = pool.submit(replayed, stopping_split(log), _STOPPING_MOMENTS, 0)
         shares = [_MOST_MOMENTS // max(len(splits), 1)] * len(splits)
         parts = [part for own in pool.map(replayed, splits, shares, range(len(splits))) for part in own]
-    count = sum(len(part.offsets) - 1 for part in parts)
-    if count < _FEWEST_GROUPS:
-        return {}
-    train, validation = joined(parts), joined(later.result()) if later.result() else None
-    del parts, splits
-    chosen: Objective = options.objective or "listwise"
-    fits = {}
-    for objective in dict.fromkeys([chosen, *(OBJECTIVES if options.compare else ())]):
-        report(f"Fitting {objective} on {count:,} moments and {len(features)} features")
-        fits[objective] = boosting.fit(
-            train,
-            validation,
-            objective=objective,
-            parameters=_PARAMETERS | by_main_name(options.parameters),
-            seed=options.seed,
-            most_rounds=options.rounds or _MOST_ROUNDS,
-            names=features,
-            scheduler=options.scheduler,
-        )
-    return fits
+    if sum(len(part.groups.offsets) - 1 for part in parts) < _FEWEST_GROUPS:
+        return None, None
+    return joined(parts), joined(later.result()) if later.result() else None

@@ -9,14 +9,13 @@ from rankq.shared.ranker import Blend, Ranker, Trees
 from rankq.shared.recall import channel_types
 from rankq.shared.recall.hot import Hot
 from rankq.trainer import gate
-from rankq.trainer.boosting import Fit
 from rankq.trainer.evaluation import RANKER, Evaluation
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.exam import questions, sit
+from rankq.trainer.events.fitting import Fitted
 from rankq.trainer.events.splits import Split
 from rankq.trainer.events.write_up import contender, evaluation_of
 from rankq.trainer.metrics import formulas
-from rankq.trainer.options import Objective
 
 POPULARITY = "popularity"
 _BLEND = "blend"
@@ -34,10 +33,11 @@ class Choice(NamedTuple):
     evaluation: Evaluation
 
 
-def choose(split: Split, timed: bool, fits: dict[Objective, Fit], features: list[str], seed: int) -> Choice:
+def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed: int) -> Choice:
+    head_start, fits = fitted
     fit = next(iter(fits.values()), None)
     weights = {kind.name: kind.blend_weight for kind in channel_types()}
-    settings: dict[str, Any] = {"features": features} if fit else {"blend": weights}
+    settings: dict[str, Any] = {"features": features, "head_start": head_start} if fit else {"blend": weights}
     arrays = fit.arrays() if fit else {}
     notes = [] if fit else [_BLENDED]
     log, moments = split.log, questions(split)
@@ -49,11 +49,14 @@ def choose(split: Split, timed: bool, fits: dict[Objective, Fit], features: list
     channels = {POPULARITY: Hot.name} | {c.name: c.name for c in snapshot.channels if c.name != Hot.name}
     served = RANKER if fit else _BLEND
     rankers: dict[str, Ranker] = {
-        served: Trees(snapshot, fit.forest, features) if fit else Blend(snapshot, weights),
+        served: Trees(snapshot, fit.forest, features, head_start) if fit else Blend(snapshot, weights),
         **{name: Blend(snapshot, {channel: 1.0}) for name, channel in channels.items()},
     }
     names, compared = list(rankers), fits if len(fits) > 1 else {}
-    rankers |= {objective: Trees(snapshot, other.forest, features) for objective, other in compared.items()}
+    rankers |= {
+        objective: Trees(snapshot, other.forest, features, head_start)
+        for objective, other in compared.items()
+    }
     exam = sit(log, tables, moments, rankers)
 
     best = max(names, key=lambda name: formulas.mean(exam.ndcg(name)))

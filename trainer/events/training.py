@@ -66,9 +66,9 @@ def read_log(store: Store, grades: dict[str, float]) -> Log:
 
 def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Report) -> Choice:
     features, split = tables.snapshot.features, judging_split(log)
-    fits = fit_rankers(log, features, options, report)
+    fitted = fit_rankers(log, tables.snapshot, options, report)
     report("Grading on the hold-out")
-    choice = choose(split, log.has_times, fits, features, options.seed)
+    choice = choose(split, log.has_times, fitted, features, options.seed)
     return choice._replace(settings=choice.settings | {"hold_out": checks.hold_out_record(log, split)})
 
 

@@ -156,7 +156,7 @@ class _Folded:
         return self.groups.take(np.flatnonzero(self.folds == fold))
 
     def _grade(self, fold: int, booster: xgboost.Booster) -> tuple[Array, Array]:
-        features, labels, offsets = self._held_out(fold)
+        features, labels, offsets, _ = self._held_out(fold)
         margins, sizes = booster.inplace_predict(features, predict_type="margin"), np.diff(offsets)
         means = np.repeat(np.add.reduceat(margins, offsets[:-1]) / sizes, sizes)
         return formulas.ndcg(formulas.Ranking.by_score(margins, labels, offsets)), margins - means

@@ -158,7 +158,8 @@ def _publish(
             err.print(f"--force overrode the gate: {printable(objection)}", soft_wrap=True)
         announce_live(store, stored.id)
     finally:  # the page matters most when the release was refused
-        write_page(html, release.evaluation, f"Training of {store.model}")
+        notes = release.evaluation["notes"] + ([f"The gate objected: {objection}"] if objection else [])
+        write_page(html, release.evaluation | {"notes": notes}, f"Training of {store.model}")
 
 
 def _setting(option: str, text: str) -> tuple[str, Any]:
