@@ -51,6 +51,10 @@ def jobs(rig: Rig) -> Iterator[Figure]:
 
         p99 = _p99_under_load(rig, ours / 2)
         yield Figure(f"p99 at half load ({ours / 2:,.0f} jobs/s)", p99, idle, "ms", "idle median", "under 3x")
+        p99 = _p99_under_load(rig, theirs)
+        yield Figure(
+            f"p99 at the stock worker's full load ({theirs:,.0f} jobs/s)", p99, idle, "ms", "idle median"
+        )
 
     scorer = Scorer(rig.store)
     scorer.releases.get("default")

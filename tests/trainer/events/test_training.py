@@ -83,8 +83,9 @@ def test_compare_grades_every_objective(shop):
     assert ranker["ndcg"]["mean"] == figures["rank:ndcg"]
 
 
-def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop):
+def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop, monkeypatch):
     made, _, store, _ = shop
+    monkeypatch.setattr("rankq.trainer.events.fitting._HEAD_START", 0.0)
     release, _ = fit(store, parameters={"min_child_weight": 1e9})
     served = release.evaluation["contenders"][0]["name"]
     assert release.settings["blend"] == {served: 1.0}
