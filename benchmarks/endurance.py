@@ -32,10 +32,10 @@ def swap(rig: Rig) -> Iterator[Figure]:
     old, new = (releases.put(rig.store, large).id for _ in range(2))
     releases.make_live(rig.store, old)
     with rig.worker() as worker:
-        _ask_until(rig, old)
+        ask_until(rig, old)
         releases.make_live(rig.store, new)
         start = time.monotonic()
-        longest = _ask_until(rig, new)
+        longest = ask_until(rig, new)
         seconds = time.monotonic() - start
         peak = rig.peak_megabytes(worker)
     releases.make_live(rig.store, first.id)
@@ -46,7 +46,7 @@ def swap(rig: Rig) -> Iterator[Figure]:
     yield Figure("Peak memory in that change", peak, 1000, "MB", "limit", "under 1x")
 
 
-def _ask_until(rig: Rig, release_id: str) -> float:
+def ask_until(rig: Rig, release_id: str) -> float:
     """The longest wait in milliseconds, up to 200 answers into the release."""
     longest, answered = 0.0, 0
     while answered < 200:

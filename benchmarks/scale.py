@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import rig, serving
+from benchmarks import endurance, rig, serving
 from benchmarks.figures import Figure
 from benchmarks.importing import skewed_shop
 from rankq.shared.store import releases
@@ -34,6 +34,10 @@ def measure(events: int) -> Iterator[Figure]:
         yield Figure("Training", seconds, 600, "s", "budget", "under 1x")
         yield Figure("Training's memory", megabytes, 6_000, "MB", "budget", "under 1x")
         yield Figure("Release", releases.listing(bench.store)[0].size / 1e6, 300, "MB", "budget", "under 1x")
+        first = releases.live_id(bench.store)
+        seconds, megabytes = _cost(bench, "train")
+        yield Figure("Training again, with the gate", seconds, 600, "s", "budget", "under 1x")
+        yield Figure("Its memory", megabytes, 6_000, "MB", "budget", "under 1x")
 
         with bench.worker() as worker:
             answers = [bench.client.recommend(user) for user in bench.users(500)]
@@ -47,6 +51,9 @@ def measure(events: int) -> Iterator[Figure]:
             with rig.generated(3_000, 1_000, 40_000) as small, small.worker() as other:
                 rates = partial(serving.job_rate, bench, worker), partial(serving.job_rate, small, other)
                 yield Figure("Jobs", *rig.in_turns(3, *rates), "jobs/s", "on 40,000 events", "at least 0.5x")
+            releases.make_live(bench.store, first)
+            longest = endurance.ask_until(bench, first)
+            yield Figure("Longest wait while a release loads", longest, 100, "ms", "budget", "at most 1x")
             yield Figure(
                 "The worker's memory", bench.peak_megabytes(worker), 1_000, "MB", "budget", "under 1x"
             )
