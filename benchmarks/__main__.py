@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import endurance, rig, serving, stages
+from benchmarks import calls, endurance, rig, serving, stages
 from benchmarks.figures import Figure
 
 # Modules with a `measure()`.
@@ -16,10 +16,11 @@ ON_DATA: dict[str, Callable[[rig.Rig], Iterable[Figure]]] = {
     "stages": stages.measure,
     "processes": serving.processes,
     "heavy_user": serving.heavy_user,
+    "calls": calls.measure,
     "swap": endurance.swap,
     "soak": endurance.soak,
 }
-SLOW = ["swap", "soak"]
+SLOW = ["calls", "swap", "soak"]
 SHOPS = [(3_000, 1_000, 40_000), (6_000, 10_000, 80_000)]  # users, items, events
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import endurance, rig, serving
+from benchmarks import calls, endurance, rig, serving
 from benchmarks.figures import Figure
 from benchmarks.importing import skewed_shop
 from rankq.shared.store import releases
@@ -57,6 +57,7 @@ def measure(events: int) -> Iterator[Figure]:
             yield Figure(
                 "The worker's memory", bench.peak_megabytes(worker), 1_000, "MB", "budget", "under 1x"
             )
+        yield from calls.measure(bench)
         slowest = max(redis.slowlog_get(-1), key=lambda entry: entry["duration"], default=None)
         if slowest:
             name = f"Longest Redis command ({slowest['command'].split()[0].decode()})"

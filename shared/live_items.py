@@ -40,9 +40,11 @@ class LiveItems:
         start = time.monotonic()
         if start < self._next_turn and set(waiting).isdisjoint(named_ids):
             return
+        # Kernels check no bounds, so if this fails no request may be scored until it has been redone.
+        due, self._next_turn, self._new_item_changed = self._next_turn, -float("inf"), True
         self.planner.update(self.index.admit())
         self.snapshot, self._new_item_changed = self._extended(), False
-        earned_back = max(self._next_turn, start - _BURST) + (time.monotonic() - start) / _SHARE_OF_TIME
+        earned_back = max(due, start - _BURST) + (time.monotonic() - start) / _SHARE_OF_TIME
         self._next_turn = min(earned_back, start + _LONGEST_WAIT)
 
     def _extended(self) -> Snapshot:

@@ -13,10 +13,9 @@ class WeightedOrders:
     """`rooted` takes the square root of each share, which is closer to its log-odds."""
 
     def __init__(self, snapshot: Snapshot, weights: Mapping[str, float], rooted: bool) -> None:
-        used = [channel for channel in snapshot.channels if weights.get(channel.name)]
-        self.channels = [channel.name for channel in used]
-        self.rows = np.array([snapshot.features.index(f"{c.name}: {c.features[0]}") for c in used], np.int64)
-        self.weights = np.array([weights[name] for name in self.channels], np.float32)
+        used = [name for name in snapshot.order_of if weights.get(name)]
+        self.rows = np.array([snapshot.order_of[name] for name in used], np.int64)
+        self.weights = np.array([weights[name] for name in used], np.float32)
         self.rooted = rooted
 
     def score(self, columns: Floats, offsets: Offsets) -> Floats:

@@ -13,13 +13,24 @@ _NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.
 
 
 def candidates_with_features(
-    snapshot: Snapshot, queries: Queries, wanted: Offsets, added: Candidates | None = None
+    snapshot: Snapshot,
+    queries: Queries,
+    wanted: Offsets,
+    added: Candidates | None = None,
+    beside: Ints | None = None,
 ) -> tuple[Candidates, Floats]:
     """Query q gets at least wanted[q] candidates, or all that are eligible. Features are [features, rows].
 
     It also gets those of `added` that are eligible, whether or not a channel recalls them.
+    Scores are relative to a query's best candidates, so a lone query's later round ends with the
+    items of its first, given as `beside`.
     """
     candidates = recall(snapshot, queries, wanted, added)
+    if beside is not None:
+        items = np.append(candidates.item, beside)
+        candidates = Candidates(
+            np.array([0, len(items)]), items, np.pad(candidates.channels, (0, len(beside)))
+        )
     return candidates, describe(snapshot, queries, candidates)
 
 

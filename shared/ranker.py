@@ -21,12 +21,12 @@ class Scored(NamedTuple):
     queries: Queries
     candidates: Candidates
     columns: Floats
-    scores: Floats
+    scores: Floats  # of the first rows; any others were only there to be compared with
 
     def of_query(self, q: int) -> tuple[Ints, Floats, Ints]:
         """Its candidates' items, scores and channels."""
         offsets, items, channels = self.candidates
-        own = slice(offsets.item(q), offsets.item(q + 1))
+        own = slice(offsets.item(q), min(offsets.item(q + 1), len(self.scores)))
         return items[own], self.scores[own], channels[own]
 
 
@@ -91,30 +91,20 @@ def shown(scores: Array) -> Array:
     return rounded
 
 
-def best_rows(scores: Floats, candidates: Candidates, count: int) -> Ints:
-    """[queries, count] rows, padded with -1. Of equal scores, the one recalled first leads."""
-    return _best_rows(scores, candidates.offsets, count)
-
-
 @kernel
 def best_of_each(scores: Floats, offsets: Offsets, counts: Offsets) -> Ints:
-    """The best counts[q] rows of each query, or all that it has, end to end."""
+    """The best counts[q] rows of each query, or all that it has, end to end. Of equals, the first leads."""
     rows, size = np.empty(len(scores), np.int32), 0
     for q in range(len(counts)):
-        if counts[q]:
-            for row in _best_rows(scores, offsets[q : q + 2], counts[q])[0]:
+        count = min(counts[q], offsets[q + 1] - offsets[q])
+        if count:
+            best, kept = no_places(1, count)
+            for row in range(offsets[q], offsets[q + 1]):
+                score = max(scores[row], np.float32(1e-37))  # `offer` takes only what is above 0
+                if score > kept[0, count - 1]:
+                    offer(best[0], kept[0], np.int32(row), score)
+            for row in best[0]:
                 if row >= 0:
                     rows[size] = row
                     size += 1
     return rows[:size]
-
-
-@kernel
-def _best_rows(scores: Floats, offsets: Offsets, count: int) -> Ints:
-    rows, kept = no_places(len(offsets) - 1, count)
-    for q in range(len(rows)):
-        for row in range(offsets[q], offsets[q + 1]):
-            score = max(scores[row], np.float32(1e-37))  # `offer` takes only what is above 0
-            if score > kept[q, count - 1]:
-                offer(rows[q], kept[q], np.int32(row), score)
-    return rows

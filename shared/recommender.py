@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rankq.shared.arrays import Ints
 from rankq.shared.batch import Batch, Request, Task
 from rankq.shared.catalogue import Catalogue
 from rankq.shared.errors import RankqError
@@ -82,16 +83,16 @@ class Recommender:
     def _batch(self, tasks: Sequence[Task], now: float) -> Batch:
         return Batch.of(tasks, now, self.live, self._grades_of, self.release.settings["exclude_seen"])
 
-    def _score(self, batch: Batch) -> Scored:
+    def _score(self, batch: Batch, beside: Ints | None = None) -> Scored:
         queries, similar = batch.queries(), [task.similar for task in batch.tasks]
         # One more than is asked for shows whether another page follows.
         wanted = np.array([task.page.wanted if task.page else task.request.n + 1 for task in batch.tasks])
-        candidates, columns = candidates_with_features(batch.snapshot, queries, wanted, batch.added())
+        candidates, columns = candidates_with_features(batch.snapshot, queries, wanted, batch.added(), beside)
         scores = (self._likeness if similar[0] else self.ranker).score(columns, candidates.offsets)
         if any(similar) and not all(similar):
             others = (self.ranker if similar[0] else self._likeness).score(columns, candidates.offsets)
             scores = np.where(np.repeat(similar, np.diff(candidates.offsets)) == similar[0], scores, others)
-        return Scored(queries, candidates, columns, scores)
+        return Scored(queries, candidates, columns, scores if beside is None else scores[: -len(beside)])
 
     def _answers(self, batch: Batch) -> Iterator[Answer]:
         scored = self._score(batch)
@@ -134,7 +135,7 @@ class Recommender:
         rounds = [scored]
         page.take(*scored.of_query(q))
         while (left := page.still_open(batch.eligible[q])) is not None:
-            rounds.append(self._score(batch.only(q, left)))
+            rounds.append(self._score(batch.only(q, left), beside=scored.of_query(q)[0]))
             page.take(*rounds[-1].of_query(0))
         return rounds
 

@@ -19,6 +19,8 @@ class Snapshot:
         self.channels = [signal for signal in signals if isinstance(signal, Channel)]
         self.hot_bit = 1 << [channel.name for channel in self.channels].index(Hot.name)
         self.features = [f"{signal.name}: {feature}" for signal in signals for feature in signal.features]
+        # Each channel's own order, as a place in `features`.
+        self.order_of = {c.name: self.features.index(f"{c.name}: {c.features[0]}") for c in self.channels}
 
     @classmethod
     def build(cls, past: Past) -> Self:

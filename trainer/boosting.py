@@ -13,9 +13,7 @@ from rankq.shared.forest import Forest
 from rankq.trainer import listwise
 from rankq.trainer.metrics import formulas
 from rankq.trainer.options import Objective
-from rankq.trainer.parameters import DEFAULTS, by_main_name, cause_of, check_parameters
-
-__all__ = ["Fit", "Groups", "check_parameters", "fit"]
+from rankq.trainer.parameters import DEFAULTS, by_main_name, cause_of
 
 CHECK_EVERY = 5  # rounds
 PATIENCE = 50  # rounds
@@ -93,6 +91,8 @@ def boost(
     """Every tree that was grown, and the validation's measure by round."""
     settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
     train = train._replace(labels=_targets(train.labels, settings["objective"]))
+    if train.start is not None:  # XGBoost would fit an intercept, ignore it, and then add it to predictions
+        settings = {"base_score": 0.5} | settings
     custom = listwise.gradients if objective == "listwise" else None
     watched = validation is not None and validation.labels.any()
     callbacks = [_EarlyStop(validation, measure, most_rounds, patience)] if validation and watched else []

@@ -30,6 +30,7 @@ class ChannelPart(BaseModel):
     recall: float  # the share of relevant items that it recalled
     only: float  # the share that no other channel recalled
     served: float  # the share of the ranker's top ten that it recalled
+    head_start: float = 0.0  # its weight in the margin that the trees add to
 
 
 class Segment(BaseModel):

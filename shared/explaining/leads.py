@@ -57,7 +57,7 @@ def _gains(snapshot: Snapshot, query: Queries, sources: Ints, items: Ints) -> Ar
     queries = summarise(events, starts, ends, np.zeros(count), [None] * count, eligible)
     everywhere = np.tile(items, count)
     candidates = Candidates(np.arange(count + 1) * len(items), everywhere, np.zeros_like(everywhere))
-    own_orders = [snapshot.features.index(f"{c.name}: {c.features[0]}") for c in snapshot.channels]
+    own_orders = list(snapshot.order_of.values())
     scores = np.fmax(describe(snapshot, queries, candidates)[own_orders], 0).reshape(-1, count, len(items))
     gains: Array = (scores[:, :-1] - scores[:, -1:]).clip(0).astype(np.float64)
     return gains

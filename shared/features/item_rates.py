@@ -29,7 +29,7 @@ class ItemRates(Signal):
             "liking": np.bincount(pairs.item, pairs.strength, past.items),
             "repeat rate": np.bincount(pairs.item, pairs.times > 1, past.items),
             "events a user": np.bincount(pairs.item, np.log2(pairs.times.clip(max=32)), past.items),
-        } | {f"{name or 'untyped'} rate": count for name, count in commonest[:_MOST_TYPES]}
+        } | {f"users with {name or 'no type'}": count for name, count in commonest[:_MOST_TYPES]}
         rates = {name: _smoothed(total, users, _PRIOR_USERS) for name, total in totals.items()}
         if past.impressions.any():
             rates["click rate"] = _smoothed(past.clicks, past.impressions, _PRIOR_IMPRESSIONS)

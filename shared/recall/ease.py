@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 
 from rankq.shared.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.kernel import kernel
-from rankq.shared.queries import LAST, VIEWS, Candidates, Queries
+from rankq.shared.queries import MOMENTS_AGO, VIEWS, Candidates, Queries
 from rankq.shared.recall.kit.channel import Arrays
 from rankq.shared.recall.kit.item_to_item import ItemToItem, compare_views
 from rankq.shared.recall.kit.past import Past
@@ -47,7 +47,7 @@ class Ease(ItemToItem):
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         levels, steps, place = self.arrays["levels"], self.arrays["steps"], self.arrays["place"]
-        history = queries.offsets, queries.item, queries.weight, self.score_rows
+        history = queries.offsets, queries.item, queries.weight, queries.visits, self.score_rows
         _predict(levels, steps, place, *history, candidates.offsets, candidates.item, out[1:])
         compare_views(candidates.offsets, out)
 
@@ -70,6 +70,7 @@ def _predict(
     offsets: Offsets,
     items: Ints,
     weights: Floats,
+    visits: Floats,
     most_rows: int,
     candidate_offsets: Offsets,
     candidates: Ints,
@@ -87,7 +88,7 @@ def _predict(
         found, totals = np.empty(known, np.float32), np.zeros((len(VIEWS), known), np.float32)
         for entry in range(offsets[q], offsets[q + 1]):
             # Without times a whole history is one moment, and no part of it is newer than the rest.
-            if entry >= offsets[q] + most_rows and weights[entry, LAST] == 0:
+            if entry >= offsets[q] + most_rows and visits[entry, MOMENTS_AGO] > 0:
                 break
             source = place[min(items[entry], len(place) - 1)]
             if source >= 0:

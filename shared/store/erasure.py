@@ -52,7 +52,7 @@ def forget(store: Store, user_id: str) -> None:
             log.note_forgotten(model, one_id)
             visitors = model.redis.smembers(_merged_from_key(model, tombstones.member(one_id)))
             ids += {visitor.decode() for visitor in visitors}.difference(ids)
-        jobs.forget(store, one_id)
+    jobs.forget(store, ids)
     # Last, and the farthest first, so that an interrupted call still finds every visitor when repeated.
     for one_id in reversed(ids):
         for model in every_model:

@@ -59,8 +59,8 @@ def test_rates_by_type_and_attributes_are_features():
     rows += [(f"u{n}", "seller", START + 99, "purchase") for n in range(10)]
     items = [{"item_id": "seller", "price": 5}, {"item_id": "dud", "price": 80}]
     asker = Asker(log_of(rows, items, [{"user_id": f"u{n}", "age": 20 + n} for n in range(20)]))
-    assert asker.feature("item: purchase rate", [], "seller") > 5 * asker.feature(
-        "item: purchase rate", [], "dud"
+    assert asker.feature("item: users with purchase", [], "seller") > 5 * asker.feature(
+        "item: users with purchase", [], "dud"
     )
     assert asker.feature("trait: price against taste", ["seller"], "dud") == 75
     assert asker.feature("user attribute: age", [], "dud", attributes={"age": 33}) == 33

@@ -41,6 +41,13 @@ def test_trees_learn_only_what_the_starting_margins_lack():
     assert added.predict(TRAIN.features.T).std() < alone.predict(TRAIN.features.T).std() / 5
 
 
+def test_a_pointwise_ranker_with_starting_margins_predicts_the_share_of_likes():
+    rare = TRAIN._replace(labels=(TRAIN.labels == TRAIN.labels.max()).astype(np.float32))
+    fit = boosting.fit(rare._replace(start=np.full_like(rare.labels, -2)), None, parameters=ONE_THREAD)
+    chances = 1 / (1 + np.exp(2 - fit.forest.predict(TRAIN.features.T)))
+    assert chances.mean() == pytest.approx(rare.labels.mean(), rel=0.1)
+
+
 def test_linear_weights_are_those_that_drew_the_likes():
     random = np.random.default_rng(0)
     inputs = random.random((5_000, 10, 3), np.float32)

@@ -22,9 +22,10 @@ def scheduler():
 
 @pytest.mark.parametrize("objective", ["pointwise", "rank:ndcg", "listwise"])
 def test_two_processes_reach_the_quality_of_one(scheduler, objective):
+    train, later = (groups._replace(start=groups.features[:, 4]) for groups in (TRAIN, LATER))
     local, spread = (
         boosting.fit(
-            TRAIN, LATER, objective=objective, parameters={"nthread": 1}, most_rounds=15, scheduler=address
+            train, later, objective=objective, parameters={"nthread": 1}, most_rounds=15, scheduler=address
         )
         for address in (None, scheduler)
     )

@@ -73,4 +73,6 @@ def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed:
     evaluation.notes = notes
     if fit:
         evaluation.importance, evaluation.curves = fit.importance, fit.curves
+        for part in evaluation.channels:
+            part.head_start = head_start.get(part.name, 0.0)
     return Choice(settings, arrays, evaluation)

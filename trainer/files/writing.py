@@ -2,7 +2,8 @@
 
 import csv
 import gzip
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
@@ -10,17 +11,26 @@ from typing import TextIO
 from rankq.trainer.files.cells import guard
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
-    """Returns the count of rows. The file appears whole or not at all; a name ending in .gz packs it."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write, so that the file appears whole or not at all. A link, a device or a pipe stays one."""
+    if path.is_char_device() or path.is_fifo():
+        yield path
+        return
+    path = path.resolve()
     partial = path.with_name(f"{path.name}.partial")
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(partial, "wt", encoding="utf-8", newline="") as file:
-            written = write_rows(file, header, rows)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    return written
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
+    """Returns the count of rows. A name ending in .gz packs the file."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with replacing(path) as target, opener(target, "wt", encoding="utf-8", newline="") as file:
+        return write_rows(file, header, rows)
 
 
 def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -42,12 +42,14 @@ return 1
 )
 
 
-def forget(store: Store, user_id: str) -> None:
+def forget(store: Store, user_ids: Collection[str]) -> None:
     """A job that has yet to run is answered as a visitor's. Any other is deleted, with its results.
 
-    The tombstone must be in place: it stops the jobs that workers hold. It reads every job in Redis.
+    The tombstones must be in place: they stop the jobs that workers hold. It reads every job in Redis.
     """
-    spellings = {user_id.encode(), to_json(user_id)[1:-1], json.dumps(user_id)[1:-1].encode()}
+    spellings = {
+        s for one in user_ids for s in (one.encode(), to_json(one)[1:-1], json.dumps(one)[1:-1].encode())
+    }
     word = re.compile(rb"(?<![^\W_])(%b)(?![^\W_])" % b"|".join(map(re.escape, spellings)))
     for name in layout.known_queues(store):
         queue = layout.rq_queue(store, name)
@@ -59,10 +61,10 @@ def forget(store: Store, user_id: str) -> None:
                     continue
                 request = calls.decode(data)
             except InvalidInput:
-                if _names_user(data, user_id, word):
+                if _names_user(data, user_ids, word):
                     doomed.add(job_id)
                 continue
-            if request.user_id == user_id:
+            if request.user_id in user_ids:
                 named_after = word.search(job_id) and not layout.UUID.fullmatch(job_id.decode("latin-1"))
                 if named_after or not anonymise(store, job_id, request):
                     doomed.add(job_id)
@@ -76,14 +78,16 @@ def anonymise(store: Store, job_id: bytes, request: Request) -> bool:
     return bool(store.redis.eval(_ANONYMISE, 0, job_id, data, calls.FUNCTIONS[type(request)]))
 
 
-def _names_user(data: bytes, user_id: str, word: re.Pattern[bytes]) -> bool:
+def _names_user(data: bytes, user_ids: Collection[str], word: re.Pattern[bytes]) -> bool:
     """For a payload that is no valid request. One that plainly names another user is left alone."""
     try:
         _, _, [fields], _ = from_json(data)
-        return str(fields["user_id"]) == user_id
+        return str(fields["user_id"]) in user_ids
     except (ValueError, TypeError, KeyError):
         # In a pickle, a letter of the format can touch the id.
-        return bool(word.search(data)) or (not data.startswith(b"[") and user_id.encode() in data)
+        return bool(word.search(data)) or (
+            not data.startswith(b"[") and any(one.encode() in data for one in user_ids)
+        )
 
 
 def _registries(queue: Queue) -> list[Any]:

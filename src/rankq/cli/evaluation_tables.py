@@ -33,9 +33,15 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         ["Feature", "Share of gain"], ((name, f"{share:.1%}") for name, share in top_features if share)
     )
     print_table(
-        ["Channel", "Recalled", "Only by it", "In the top 10"],
+        ["Channel", "Recalled", "Only by it", "In the top 10", "Head start"],
         (
-            (part.name, f"{part.recall:.1%}", f"{part.only:.1%}", f"{part.served:.1%}")
+            (
+                part.name,
+                f"{part.recall:.1%}",
+                f"{part.only:.1%}",
+                f"{part.served:.1%}",
+                f"{part.head_start:.2f}",
+            )
             for part in evaluation.channels
         ),
     )

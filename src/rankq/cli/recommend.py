@@ -1,7 +1,6 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -62,28 +61,21 @@ def _is_csv(target: Path) -> bool:
 
 
 def _write(results: Iterator[bytes], target: Path | None) -> None:
-    """A file appears whole or not at all."""
-    if target is None or target.is_char_device() or target.is_fifo():  # which must not be replaced
-        with target.open("wb") if target else nullcontext(sys.stdout.buffer) as stream:
-            stream.writelines(result + b"\n" for result in results)
-    elif _is_csv(target):
-        from rankq.trainer.files.writing import write_csv
+    from rankq.trainer.files.writing import replacing, write_csv
 
+    lines = (result + b"\n" for result in results)
+    if target is None:
+        sys.stdout.buffer.writelines(lines)
+    elif _is_csv(target):
         rows = (
             (result["user_id"], place, item["item_id"], item["score"], result["request_id"])
             for result in map(json.loads, results)
             for place, item in enumerate(result["items"], 1)
         )
-        write_csv(target.resolve(), ("user_id", "position", "item_id", "score", "request_id"), rows)
+        write_csv(target, ("user_id", "position", "item_id", "score", "request_id"), rows)
     else:
-        target = target.resolve()  # a link stays a link
-        partial = target.with_name(f"{target.name}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.writelines(result + b"\n" for result in results)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(target) as path, path.open("wb") as file:
+            file.writelines(lines)
 
 
 def _one(user: str | None, defaults: dict[str, object]) -> tuple[str, "Request"]:

@@ -63,6 +63,20 @@ def test_caps_look_past_the_candidates_to_fill_a_list(shelf):
     assert sum(item_id.startswith("extra50") for item_id in shelf.ids(caps={"maker": 1})) == 9
 
 
+@pytest.mark.parametrize("blend", [False, True])
+def test_what_a_cap_brings_in_scores_as_it_would_in_one_long_list(trained, blend):
+    shelf = Shelf(trained, blend)
+    whole = {item["item_id"]: item["score"] for item in shelf.answer(n=120).items}
+    shelf.put(**{item_id: {"maker": "big"} for item_id in whole})
+    late = [item_id for item_id in whole if shelf.explain(n=2, item_id=item_id).item.status == "not recalled"]
+    shelf.put(**{item_id: {"maker": None} for item_id in late})
+    capped = shelf.answer(n=2, caps={"maker": 1}).items
+    assert capped[1]["item_id"] in late
+    assert [item["score"] for item in capped] == [
+        pytest.approx(whole[i["item_id"]], rel=0.02) for i in capped
+    ]
+
+
 def test_a_bad_request_fails_alone_and_names_its_fault(shelf):
     requests = [
         {"filters": {"Brnd": "x"}},

@@ -131,5 +131,7 @@ def test_the_click_rate_is_the_one_that_stood_at_the_cut(rows):
         column = item.arrays["numbers"][:, item.features.index("click rate")]
         return [column[index[log.item_ids.index(item_id)]] for item_id in ("i1", "i2")]
 
+    clicked = log_of([(*row[:3], "click" if n % 3 else "view") for n, row in enumerate(rows)])
+    assert "item: click rate" not in tables_before(clicked, cut, seed=0).snapshot.features
     assert rates(cut) == pytest.approx([0.19, 0.02], abs=0.01)
     assert rates(np.inf)[1] == pytest.approx(0.5, abs=0.01)

@@ -7,6 +7,7 @@ from rankq.shared.messages.records import Item, User
 from rankq.shared.store import catalogue, histories, users
 from rankq.trainer.files import exporting
 from rankq.trainer.files.importing import import_files
+from rankq.trainer.files.writing import write_csv
 from tests.stored import catalogue_of, events_of, record
 
 TEXTS = [
@@ -112,3 +113,9 @@ def test_a_model_with_only_events_comes_back_too(store, tmp_path):
     record(store, *(("u", "a", 40_000 + n) for n in range(1_500)))
     import_files(store.of("copy"), *export(store, tmp_path))
     assert state(store.of("copy")) == state(store)
+
+
+def test_a_csv_is_written_through_a_link(tmp_path):
+    (tmp_path / "link.csv").symlink_to(tmp_path / "file")
+    write_csv(tmp_path / "link.csv", ["item_id"], [["i1"]])
+    assert (tmp_path / "file").read_text().split() == ["item_id", "i1"]
