@@ -35,6 +35,8 @@ def run_worker(queues: Sequence[str], burst: bool, tally: Tally) -> None:
     if not worker.scorer.releases.lineups():
         logger.warning("No model has a release yet. Jobs fail until `rankq train` has published one")
 
+    gc.freeze()  # or the first collection would walk all that was imported, and stall jobs
+
     def stop() -> None:
         worker.stop()
         # A batch that cannot finish, with Redis down say, is requeued by its lease.
