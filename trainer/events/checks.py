@@ -179,4 +179,7 @@ def _judge(where: str, ours: Exam, theirs: Exam) -> Verdict:
     finding = (
         f"{where}, NDCG@10 is {formulas.mean(new):.4f} against the live release's {formulas.mean(live):.4f}."
     )
-    return Verdict(finding if gate.clearly_worse(new, live, ours.users) else None, [finding])
+    # Where a ranker puts one item that takes off is a single draw, however many users then pick it.
+    items = ours.liked.item[ours.liked.offsets[:-1]]
+    groupings = (units for units in (ours.users, items) if gate.can_judge(new, units))
+    return Verdict(finding if all(gate.clearly_worse(new, live, u) for u in groupings) else None, [finding])

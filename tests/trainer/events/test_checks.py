@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rankq.shared.queries import Candidates
 from rankq.shared.ranker import ranker_of
 from rankq.trainer import gate
+from rankq.trainer.events import checks
 from rankq.trainer.events.checks import tables_of
-from rankq.trainer.events.exam import questions, sit
+from rankq.trainer.events.exam import Exam, questions, sit
+from rankq.trainer.events.replay import Outcomes
 from rankq.trainer.events.splits import Split
 from tests.logs import fit, log_of, shop_rows, stock
 
@@ -150,3 +153,18 @@ def test_a_refresh_keeps_the_ranker_and_follows_a_trend(live):
     assert objection is None
     assert release.settings["hot"][0] == "i399" != live.settings["hot"][0]
     assert release.arrays["booster"].tobytes() == live.arrays["booster"].tobytes()
+
+
+@pytest.mark.parametrize(("missed_items", "refused"), [(1, False), (40, True)])
+def test_a_loss_on_one_item_is_chance_however_many_users_pick_it(missed_items, refused):
+    moments = np.arange(400)
+    missed = moments < 80
+    items = np.where(missed, moments % missed_items, moments)
+    liked = Outcomes(np.arange(401), items, np.ones(400, np.float32))
+    candidates = Candidates(np.arange(401) * 2, np.zeros(800, np.int32), np.zeros(800, np.int32))
+    labels = np.tile(np.float32([1, 0]), 400)
+    ours, theirs = (
+        Exam(moments, moments, liked, candidates, labels, {"": scores})
+        for scores in (np.where(missed.repeat(2), 1 - labels, labels), labels)
+    )
+    assert bool(checks._judge("", ours, theirs).objection) == refused
