@@ -1,5 +1,6 @@
 """What every command shares: the consoles, the model option and the connection."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,6 +24,10 @@ _CONTROLS = dict.fromkeys(
 def printable(text: object) -> str:
     """Users' text without the control characters that a terminal would obey."""
     return str(text).translate(_CONTROLS)
+
+
+def is_csv(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".csv.gz"))
 
 
 def open_store(model: str = "default") -> "Store":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Model, err, open_store, out, printable
+from rankq.cli.common import Model, err, is_csv, open_store, out, printable
 from rankq.shared.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ def export(
     if not (folder or events or items or users):
         raise InvalidInput("Say where to write: rankq export FOLDER, or --events, --items and --users.")
     for path in events, items, users:
-        if path and not path.name.lower().endswith((".csv", ".csv.gz")):
+        if path and not is_csv(path):
             raise InvalidInput(f"{path}: export writes CSV. End the name in .csv or .csv.gz.")
     store = _existing(model)
     exports = []

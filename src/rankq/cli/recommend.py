@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Json, Model, err, open_store, out, printable
+from rankq.cli.common import Json, Model, err, is_csv, open_store, out, printable
 from rankq.shared.errors import InvalidInput, RankqError
 
 if TYPE_CHECKING:
@@ -52,12 +52,8 @@ def _check_target(target: Path, requests: Path | None) -> None:
         raise InvalidInput(f"Cannot write {target}. Give --out a file in a folder that exists.")
     if requests and target.is_file() and target.samefile(requests):
         raise InvalidInput(f"--out would replace the requests in {requests}. Name another file.")
-    if target.suffix.lower() in (".gz", ".parquet", ".tsv", ".xlsx") and not _is_csv(target):
+    if target.suffix.lower() in (".gz", ".parquet", ".tsv", ".xlsx") and not is_csv(target):
         raise InvalidInput(f"Cannot write {target}. --out writes JSON lines, .csv or .csv.gz.")
-
-
-def _is_csv(target: Path) -> bool:
-    return target.name.lower().endswith((".csv", ".csv.gz"))
 
 
 def _write(results: Iterator[bytes], target: Path | None) -> None:
@@ -66,7 +62,7 @@ def _write(results: Iterator[bytes], target: Path | None) -> None:
     lines = (result + b"\n" for result in results)
     if target is None:
         sys.stdout.buffer.writelines(lines)
-    elif _is_csv(target):
+    elif is_csv(target):
         rows = (
             (result["user_id"], place, item["item_id"], item["score"], result["request_id"])
             for result in map(json.loads, results)
