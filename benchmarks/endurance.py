@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.figures import Figure
 from benchmarks.rig import Rig
 from benchmarks.serving import job_rate
-from rankq.shared.store import releases
+from rankq.shared.store.releases import releases
 
 ROUND = 10_000
 RELEASE_BYTES = 300 * 10**6

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rankq.shared.store.experiments import Experiment
-from rankq.trainer.metrics.breakdowns import USER
-from rankq.trainer.metrics.verdict import judge
+from rankq.shared.store.releases.experiments import Experiment
+from rankq.trainer.online.breakdowns import USER
+from rankq.trainer.online.verdict import judge
 
 
 def first_winner(seed: int, lift: float, share: float, users: int, looks: int) -> tuple[str | None, int]:

@@ -14,11 +14,11 @@ import numpy as np
 
 from benchmarks.figures import Figure
 from rankq.demo import shop
-from rankq.shared.store import events as stored_events
 from rankq.shared.store.connection import connect
+from rankq.shared.store.events import events as stored_events
 from rankq.shared.store.keys import Store
-from rankq.trainer.files.importing import import_files
-from tests.servers import RedisServer
+from rankq.trainer.io.importing import import_files
+from tests.support.redis_server import RedisServer
 
 _PUSHED = 100_000
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rankq.trainer.files.options import ReadOptions
-from rankq.trainer.metrics import formulas
+from rankq.trainer.evaluation import formulas
+from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.options import TrainOptions
 from rankq.trainer.rows import grading, training
 

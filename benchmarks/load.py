@@ -5,7 +5,7 @@ import sys
 import time
 
 from benchmarks.rig import Rig
-from rankq.shared.settings import Settings
+from rankq.shared.contract.settings import Settings
 
 if __name__ == "__main__":
     rate, seconds = map(float, sys.argv[1:])

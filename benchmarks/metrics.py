@@ -12,12 +12,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.figures import Figure
-from rankq.shared.messages.results import ItemJson
-from rankq.shared.release import Release
-from rankq.shared.store import experiments, log, numbering, releases
+from rankq.shared.contract.messages.results import ItemJson
+from rankq.shared.contract.release import EventSettings, Release
+from rankq.shared.store import numbering
 from rankq.shared.store.connection import connect
 from rankq.shared.store.keys import Store
-from tests.servers import RedisServer
+from rankq.shared.store.metrics import log
+from rankq.shared.store.releases import experiments, releases
+from tests.support.redis_server import RedisServer
 
 ITEMS, USERS = 200_000, 300_000
 CHANNELS = ("hot", "ease", "covisit", "next", "users", "tag", "embedding", "newest", "repeats")
@@ -28,7 +30,7 @@ def fill(store: Store, requests: int) -> int:
     chance = random.Random(0)
     ids = [f"i{number}" for number in range(ITEMS)]
     numbering.ITEMS.assign(store, ids)
-    release = Release("events", {}, {"item_counts": np.ones(ITEMS, np.int32)}, {})
+    release = Release(EventSettings(), {"item_counts": np.ones(ITEMS, np.int32)}, {})
     experiment = experiments.start(
         store, releases.put(store, release).id, releases.put(store, release).id, 0.5
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 
-from tests.servers import RedisServer
+from tests.support.redis_server import RedisServer
 
 FEATURES, PER_QUERY = 100, 100
 

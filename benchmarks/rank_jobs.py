@@ -11,9 +11,10 @@ from rq import Queue
 from benchmarks import rig
 from benchmarks.figures import Figure
 from rankq import RankRequest
-from rankq.shared.forest import Forest
-from rankq.shared.release import Release
-from rankq.shared.store import models, releases
+from rankq.shared.contract.release import Release, RowSettings
+from rankq.shared.numeric.forest import Forest
+from rankq.shared.store import models
+from rankq.shared.store.releases import releases
 
 CANDIDATES, FEATURES, QUERIES = 100, 46, 40
 NAMES = [str(number + 1) for number in range(FEATURES)]
@@ -29,7 +30,7 @@ def measure() -> Iterator[Figure]:
         booster, model_file = _train(rows), Path(folder, "booster.ubj")
         booster.save_model(model_file)
         settings = {"features": NAMES, "absent_is_zero": True, "optional": [], "categories": {}}
-        release = Release("rows", settings, Forest.from_booster(booster).arrays(), {})
+        release = Release(RowSettings(**settings), Forest.from_booster(booster).arrays(), {})
         models.register(bench.store)
         releases.make_live(bench.store, releases.put(bench.store, release).id)
         requests = [RankRequest(candidates=candidates) for candidates in asked]

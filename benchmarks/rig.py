@@ -17,9 +17,9 @@ from rq import Queue, Worker
 from rq.job import Job
 
 from rankq import Client
-from rankq.shared.store import events
 from rankq.shared.store.connection import connect
-from tests.servers import RedisServer
+from rankq.shared.store.events import events
+from tests.support.redis_server import RedisServer
 
 ROOT = Path(__file__).parent.parent
 RANKQ = sys.executable, "-m", "rankq"

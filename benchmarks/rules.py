@@ -11,7 +11,7 @@ from benchmarks import rig
 from benchmarks.figures import Figure
 from rankq import ScoreRequest
 from rankq.demo.shop import BRANDS, DEPARTMENTS, STYLES
-from rankq.shared.messages import calls
+from rankq.shared.contract.messages import calls
 from rankq.worker.scoring import Scorer
 
 USERS, ITEMS, EVENTS = 3_000, 200_000, 60_000

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import calls, endurance, rig, serving
 from benchmarks.figures import Figure
 from benchmarks.importing import skewed_shop
-from rankq.shared.store import releases
+from rankq.shared.store.releases import releases
 
 
 def measure(events: int) -> Iterator[Figure]:

@@ -13,7 +13,7 @@ from rq import Queue
 from benchmarks.figures import Figure
 from benchmarks.rig import STOCK_WORKER, Rig, in_turns, milliseconds, rate
 from rankq.shared.store.numbering import ITEMS
-from rankq.worker.ahead import store_all_lists
+from rankq.worker.precompute import store_all_lists
 from rankq.worker.scoring import Scorer
 
 EMPTY_JOB = "benchmarks.stock.nothing"

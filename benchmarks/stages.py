@@ -8,11 +8,14 @@ from unittest.mock import patch
 
 from benchmarks.figures import Figure
 from benchmarks.rig import Rig
-from rankq.shared import batch, pipeline, ranker
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.shared.recommender import Recommender
-from rankq.shared.store import catalogue, events, releases
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.ranking import pipeline, ranker
+from rankq.shared.serving import batch
+from rankq.shared.serving.recommender import Recommender
+from rankq.shared.store.events import events
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.releases import releases
 
 BATCH, BATCHES = 64, 30
 STAGES = {

@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from benchmarks.figures import Figure
-from rankq.shared.forest import Forest
+from rankq.shared.numeric.forest import Forest
 
 SHAPES = [(256, 32, "at least 8x"), (130, 70, ""), (64 * 130, 70, "")]  # rows, features, target
 

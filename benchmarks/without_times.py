@@ -14,9 +14,9 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from benchmarks import rig
-from rankq.shared.arrays import Array, offsets_of
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.trainer.metrics import formulas
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.numeric.arrays import Array, offsets_of
+from rankq.trainer.evaluation import formulas
 from rankq.worker.scoring import Scorer
 
 TOP = 10

@@ -6,7 +6,7 @@ import pytest
 
 from rankq.shared.store.connection import connect
 from rankq.shared.store.keys import Store
-from tests.servers import RedisServer
+from tests.support.redis_server import RedisServer
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +37,7 @@ def real_store(redis_url):
 @pytest.fixture(scope="session")
 def trained():
     """A small generated shop and a release trained on it. `trained.install(store)` puts both in a store."""
-    from tests.trained import Trained
+    from tests.support.trained_shop import Trained
 
     return Trained()
 
@@ -45,7 +45,7 @@ def trained():
 @pytest.fixture
 def site(real_store, trained):
     """The trained model on a real server, with a client and a worker: see `tests.serving.Site`."""
-    from tests.serving import Site
+    from tests.support.site import Site
 
     return Site(real_store, trained)
 

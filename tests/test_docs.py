@@ -12,10 +12,10 @@ import typer
 from rankq import Client
 from rankq.cli import app
 from rankq.cli.schedule import seconds_in
-from rankq.shared import recall
-from rankq.shared.store import releases
-from tests.logs import Asker, log_of, shop_rows
-from tests.serving import in_thread
+from rankq.shared.signals import channels, registry
+from rankq.shared.store.releases import releases
+from tests.support.event_logs import Asker, log_of, shop_rows
+from tests.support.site import in_thread
 
 ROOT = Path(__file__).parents[1]
 PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
@@ -78,9 +78,9 @@ def test_the_shell_examples_run(page, reader, trained, command):
 
 def test_the_contributors_channel_is_one_file_that_recalls(tmp_path, monkeypatch, request):
     (tmp_path / "staples.py").write_text(blocks("CONTRIBUTING.md", "python")[0])
-    monkeypatch.setattr(recall, "__path__", [*recall.__path__, str(tmp_path)])
-    recall.channel_types.cache_clear()
-    request.addfinalizer(recall.channel_types.cache_clear)
+    monkeypatch.setattr(channels, "__path__", [*channels.__path__, str(tmp_path)])
+    registry.signal_types.cache_clear()
+    request.addfinalizer(registry.signal_types.cache_clear)
     assert len(Asker(log_of(shop_rows()[1])).order_of("staples", [])) == 10
 
 

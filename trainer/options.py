@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from rankq.shared.messages.fields import EventType, Message
+from rankq.shared.contract.messages.fields import EventType, Message
 
 Objective = Literal["pointwise", "rank:pairwise", "rank:ndcg", "rank:map", "listwise"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)

@@ -12,9 +12,16 @@ from uuid import uuid4
 import orjson
 from rq import get_current_job
 
-from rankq.shared.messages.requests import ExplainRequest, RankRequest, Request, ScoreRequest, SimilarRequest
-from rankq.shared.settings import Settings
-from rankq.shared.store import connection, lists, log
+from rankq.shared.contract.messages.requests import (
+    ExplainRequest,
+    RankRequest,
+    Request,
+    ScoreRequest,
+    SimilarRequest,
+)
+from rankq.shared.contract.settings import Settings
+from rankq.shared.store import connection, lists
+from rankq.shared.store.metrics import log
 
 if TYPE_CHECKING:
     from rankq.worker.scoring import Scorer
@@ -45,7 +52,7 @@ def _scorer(server: Any) -> "Scorer":
 
 
 def _serve(request: Request) -> dict[str, Any]:
-    from rankq.shared.store.events import read_histories
+    from rankq.shared.store.events.events import read_histories
 
     job = get_current_job()
     scorer = _scorer(job.connection if job else Settings.read().redis_url)

@@ -8,20 +8,28 @@ from typing import NamedTuple, cast
 import orjson
 from redis import RedisError
 
-from rankq.shared.errors import InvalidInput, RankqError
-from rankq.shared.history import History
-from rankq.shared.messages.fields import Message
-from rankq.shared.messages.requests import ExplainRequest, RankRequest, Request, ScoreRequest, SimilarRequest
-from rankq.shared.messages.results import Answer
-from rankq.shared.recommender import Recommender
-from rankq.shared.store import events, lists, log
+from rankq.shared.contract.errors import InvalidInput, RankqError
+from rankq.shared.contract.history import History
+from rankq.shared.contract.messages.fields import Message
+from rankq.shared.contract.messages.requests import (
+    ExplainRequest,
+    RankRequest,
+    Request,
+    ScoreRequest,
+    SimilarRequest,
+)
+from rankq.shared.contract.messages.results import Answer
+from rankq.shared.serving.recommender import Recommender
+from rankq.shared.store import lists
+from rankq.shared.store.events import events
 from rankq.shared.store.keys import Store
-from rankq.worker.releases import Lineup, Loaded, ReleaseCache
+from rankq.shared.store.metrics import log
+from rankq.worker.release_cache import Lineup, Loaded, ReleaseCache
 
 _NO_HISTORY = History()
 
 
-class Scored(NamedTuple):
+class Answered(NamedTuple):
     request: Request
     release: str
     answer: Answer | Message  # the latter for an explanation
@@ -66,9 +74,9 @@ class Scorer:
         self.store = store
         self.releases = ReleaseCache(store)
 
-    def score(self, requests: Sequence[Request]) -> list[Scored | Exception]:
+    def score(self, requests: Sequence[Request]) -> list[Answered | Exception]:
         """In the order given. A request that fails does so alone."""
-        outcomes: dict[int, Scored | Exception] = {}
+        outcomes: dict[int, Answered | Exception] = {}
         lineups: dict[str, Lineup] = {}
         groups: dict[tuple[str, str, type[Request]], list[int]] = defaultdict(list)
         for place, request in enumerate(requests):
@@ -84,13 +92,13 @@ class Scorer:
             outcomes.update(zip(places, self._isolated(lineups[model].by_id[release_id], group), strict=True))
         return [outcomes[place] for place in range(len(requests))]
 
-    def score_one(self, request: Request) -> Scored:
+    def score_one(self, request: Request) -> Answered:
         [outcome] = self.score([request])
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def _isolated(self, loaded: Loaded, requests: list[Request]) -> list[Scored | Exception]:
+    def _isolated(self, loaded: Loaded, requests: list[Request]) -> list[Answered | Exception]:
         try:
             answers = self._answer(loaded, requests)
         except RedisError:
@@ -100,7 +108,7 @@ class Scorer:
                 return [error]
             return [outcome for request in requests for outcome in self._isolated(loaded, [request])]
         return [
-            answer if isinstance(answer, Exception) else Scored(request, loaded.id, answer)
+            answer if isinstance(answer, Exception) else Answered(request, loaded.id, answer)
             for request, answer in zip(requests, answers, strict=True)
         ]
 

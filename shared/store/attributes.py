@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
-from rankq.shared.errors import InvalidInput
-from rankq.shared.messages.fields import Message
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.fields import Message
 from rankq.shared.store.keys import Store
 
 Fields = dict[str, Any]

@@ -11,9 +11,9 @@ import redis
 from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
 
-from rankq.shared.errors import InvalidInput, RankqError, RedisUnavailable, StorageError
-from rankq.shared.messages.fields import DEFAULT_MODEL
-from rankq.shared.messages.requests import Request
+from rankq.shared.contract.errors import InvalidInput, RankqError, RedisUnavailable, StorageError
+from rankq.shared.contract.messages.fields import DEFAULT_MODEL
+from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store.keys import Store
 
 RETRY_SECONDS = 5.0  # which covers a restart
@@ -47,7 +47,7 @@ def connect(
     server: str | redis.Redis | None = None, model: str = DEFAULT_MODEL, prefix: str | None = None
 ) -> Store:
     """Nothing is sent until the first command. With no server, `REDIS_URL` names it."""
-    from rankq.shared.settings import Settings  # as slow to import as the rest of the client
+    from rankq.shared.contract.settings import Settings
 
     settings = Settings.read(prefix)
     Request.checked({"model": model})

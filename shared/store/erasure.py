@@ -8,10 +8,12 @@ from collections import Counter
 import numpy as np
 import orjson
 
-from rankq.shared.history import EVENT
-from rankq.shared.store import appending, histories, jobs, lists, log, models, tombstones, users
-from rankq.shared.store.appending import Batch, Detail
+from rankq.shared.contract.history import EVENT
+from rankq.shared.store import jobs, lists, models, tombstones
+from rankq.shared.store.events import appending, histories, users
+from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
 
 _REMOVE_LUA = """
 local function remove(user, keys)
@@ -76,7 +78,7 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         blob = store.redis.hget(histories.key(store), visitor_id) or b""
         changes, _ = appending.plan(store, _as_batch(store, visitor_id, blob, user_id), moving=True)
         header = blob[: histories.HEADER.size]
-        moved = store.redis.eval(_MOVE, len(keys), *keys, visitor_id, header, *changes)
+        moved = store.run(_MOVE, len(keys), *keys, visitor_id, header, *changes)
     lists.forget(store, visitor_id)
     log.note_merge(store, visitor_id, user_id)
 
@@ -84,7 +86,7 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
 def _link(store: Store, visitor_id: str, user_id: str) -> None:
     visitor, user = tombstones.member(visitor_id), tombstones.member(user_id)
     keys = tombstones.key(store), _merged_from_key(store, user), _merged_into_key(store, visitor)
-    store.redis.eval(_LINK, len(keys), *keys, visitor_id, visitor, user)
+    store.run(_LINK, len(keys), *keys, visitor_id, visitor, user)
 
 
 def _unlink(store: Store, visitor_id: str) -> None:
@@ -107,7 +109,7 @@ def _merged_into_key(store: Store, visitor_pseudonym: str) -> str:
 def _remove(store: Store, user_id: str) -> None:
     models.check_format(store)
     keys = tombstones.key(store), *_keys_of(store, user_id)
-    store.redis.eval(_FORGET, len(keys), *keys, user_id, tombstones.member(user_id))
+    store.run(_FORGET, len(keys), *keys, user_id, tombstones.member(user_id))
 
 
 def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
@@ -116,7 +118,7 @@ def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
     return histories.key(store), histories.seen_key(store), users.key(store), *own
 
 
-def _as_batch(store: Store, visitor_id: str, blob: bytes, user_id: str) -> Batch:
+def _as_batch(store: Store, visitor_id: str, blob: bytes, user_id: str) -> EventBatch:
     packed = histories.whole(store, visitor_id, blob)
     referenced = list(histories.read_references(store, visitor_id))
     plain = Counter(packed[at : at + EVENT.itemsize] for at in range(0, len(packed), EVENT.itemsize))
@@ -125,4 +127,4 @@ def _as_batch(store: Store, visitor_id: str, blob: bytes, user_id: str) -> Batch
     details = np.full(len(events), None)
     for row, (_, reference) in enumerate(referenced):
         details[row] = Detail(*reference)
-    return Batch([user_id], np.zeros(len(events), int), events, details)
+    return EventBatch([user_id], np.zeros(len(events), int), events, details)

@@ -3,11 +3,13 @@
 import time
 from typing import Any
 
-from rankq.shared.errors import RankqError
-from rankq.shared.messages.fields import MOST_QUEUED
-from rankq.shared.store import experiments, log, models, releases
+from rankq.shared.contract.errors import RankqError
+from rankq.shared.contract.messages.fields import MOST_QUEUED
+from rankq.shared.store import models
 from rankq.shared.store.jobs import layout, roster
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
+from rankq.shared.store.releases import experiments, releases
 
 _STALLED_SECONDS = 60
 

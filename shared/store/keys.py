@@ -1,16 +1,20 @@
 """Where a model's keys live."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from hashlib import sha1
 from typing import Any
 
-from rankq.shared.messages.fields import DEFAULT_MODEL
+from redis.exceptions import NoScriptError
+
+from rankq.shared.contract.messages.fields import DEFAULT_MODEL
 
 
 @dataclass(frozen=True)
 class Store:
     """One model's part of a Redis. Replies are bytes."""
 
-    redis: Any  # a redis.Redis, whose own annotations do not tell sync replies from async ones
+    redis: Any
     prefix: str = "rankq"
     model: str = DEFAULT_MODEL
 
@@ -23,3 +27,15 @@ class Store:
 
     def of(self, model: str) -> "Store":
         return replace(self, model=model)
+
+    def run(self, script: str, keys: int, *keys_then_arguments: Any) -> Any:
+        """A script's text is sent only to a server that does not know it, as after a restart."""
+        try:
+            return self.redis.evalsha(digest(script), keys, *keys_then_arguments)
+        except NoScriptError:
+            return self.redis.eval(script, keys, *keys_then_arguments)  # which also registers it
+
+
+@cache
+def digest(script: str) -> str:
+    return sha1(script.encode(), usedforsecurity=False).hexdigest()

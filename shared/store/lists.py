@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from rankq.shared.store import log, models, tombstones
+from rankq.shared.store import models, tombstones
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
 
 KEPT_SECONDS = 30 * 86_400
 _SHOWN, _AHEAD = b"s", b"a"
@@ -53,7 +54,7 @@ def put(store: Store, packed_by_user: Sequence[tuple[str, bytes]]) -> None:
     """A forgotten user's is not stored."""
     keys = [tombstones.key(store), *(key(store, user_id) for user_id, _ in packed_by_user)]
     arguments = [part for user_id, packed in packed_by_user for part in (tombstones.member(user_id), packed)]
-    store.redis.eval(_PUT, len(keys), *keys, *arguments)
+    store.run(_PUT, len(keys), *keys, *arguments)
 
 
 def get(store: Store, user_id: str) -> StoredList | None:
@@ -64,7 +65,7 @@ def get(store: Store, user_id: str) -> StoredList | None:
 def mark_shown(store: Store, user_id: str, stored: StoredList, log_entry: bytes) -> None:
     """Log a list that was computed ahead. Of several readers, only the first does."""
     keys = key(store, user_id), log.served_key(store), log.state_key(store)
-    store.redis.eval(_MARK_SHOWN, len(keys), *keys, stored.packed, log_entry)
+    store.run(_MARK_SHOWN, len(keys), *keys, stored.packed, log_entry)
 
 
 def hot(store: Store) -> list[str]:

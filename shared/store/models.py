@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import redis
 
-from rankq.shared.errors import StorageError
+from rankq.shared.contract.errors import StorageError
 from rankq.shared.store.keys import Store
 
 FORMAT = 1

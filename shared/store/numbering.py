@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
@@ -37,7 +37,7 @@ class Numbering(NamedTuple):
         keys = store.key(self.name, "numbers"), store.key(self.name, "names"), models.state_key(store)
         numbers: list[int] = []
         for start in range(0, len(names), _PAGE):
-            page = store.redis.eval(_NUMBER, 3, *keys, self.most, *names[start : start + _PAGE])
+            page = store.run(_NUMBER, 3, *keys, self.most, *names[start : start + _PAGE])
             if page is None:
                 raise self._too_many()
             numbers += map(int, page)

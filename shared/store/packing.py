@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import orjson
 
-from rankq.shared.arrays import Array
+from rankq.shared.numeric.arrays import Array
 
 Arrays = Mapping[str, Array]
 

@@ -2,7 +2,7 @@
 
 from itertools import compress
 
-from rankq.shared.pseudonym import pseudonym
+from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.store.keys import Store
 
 _PAGE = 5_000

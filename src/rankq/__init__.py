@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rankq.client import Client
-    from rankq.shared.errors import (
+    from rankq.client.client import Client
+    from rankq.shared.contract.errors import (
         CorruptRelease,
         InvalidInput,
         JobFailed,
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
         RedisUnavailable,
         StorageError,
     )
-    from rankq.shared.messages.explanations import Explanation
-    from rankq.shared.messages.records import Event, Item, User
-    from rankq.shared.messages.requests import Candidate, RankRequest, ScoreRequest, SimilarRequest
-    from rankq.shared.messages.results import Result, ScoredItem
-    from rankq.shared.messages.rules import Boost, Range, Rules
+    from rankq.shared.contract.messages.explanations import Explanation
+    from rankq.shared.contract.messages.records import Event, Item, User
+    from rankq.shared.contract.messages.requests import Candidate, RankRequest, ScoreRequest, SimilarRequest
+    from rankq.shared.contract.messages.results import Result, ScoredItem
+    from rankq.shared.contract.messages.rules import Boost, Range, Rules
 
 __all__ = [
     "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput", "Item",
@@ -30,12 +30,12 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = (
-    "shared.errors",
-    "shared.messages.records",
-    "shared.messages.requests",
-    "shared.messages.results",
-    "shared.messages.rules",
-    "shared.messages.explanations",
+    "shared.contract.errors",
+    "shared.contract.messages.records",
+    "shared.contract.messages.requests",
+    "shared.contract.messages.results",
+    "shared.contract.messages.rules",
+    "shared.contract.messages.explanations",
     "client",
 )
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stored import events_of, everything
+from tests.support.store_contents import events_of, everything
 
 EVENTS = Path(__file__).parents[2] / "examples" / "events.csv"
 

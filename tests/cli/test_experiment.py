@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from rankq import Client
-from rankq.shared.store import experiments, releases
-from rankq.trainer import gate
-from rankq.worker.batching import BatchWorker
+from rankq.shared.contract.release import RowSettings
+from rankq.shared.store.releases import experiments, releases
+from rankq.trainer.evaluation import gate
+from rankq.worker.loop import BatchWorker
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def test_an_experiment_needs_two_releases_that_exist(real_store, trained, comman
     live = trained.install(real_store)
     assert "no release 'r9'" in command("experiment", "start", "r9").stderr
     assert "is the live one" in command("experiment", "start", live).stderr
-    other_kind = releases.put(real_store, replace(trained.release, kind="rows")).id
+    other_kind = releases.put(real_store, replace(trained.release, settings=RowSettings(features=[]))).id
     assert "trained on rows" in command("experiment", "start", other_kind).stderr
     assert "no running experiment" in command("experiment", "stop").stderr
     assert command("experiment", "status").stdout.startswith("No experiment")

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from rankq import Client
-from rankq.shared.store import log, models
-from rankq.worker.batching import BatchWorker
-from tests.trainer.metrics.traffic import DAY, MONDAY, serve
+from rankq.shared.store import models
+from rankq.shared.store.metrics import log
+from rankq.worker.loop import BatchWorker
+from tests.support.served_log import DAY, MONDAY, serve
 
 
 def test_what_a_worker_served_and_a_client_recorded_is_reported(real_store, trained, command, tmp_path):

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from rankq import Result
-from tests.serving import ids
+from tests.support.site import ids
 
 
 def results(text):

@@ -1,7 +1,7 @@
 import json
 
-from rankq.worker.batching import BatchWorker
-from tests.serving import eventually, in_thread
+from rankq.worker.loop import BatchWorker
+from tests.support.site import eventually, in_thread
 
 
 def test_status_fails_and_says_what_is_missing(redis_url, command):

@@ -5,15 +5,15 @@ import pytest
 import redis
 
 from rankq.cli import schedule
-from rankq.shared.errors import InvalidInput, ReleaseRefused
-from rankq.shared.store import releases
-from tests import labelled
+from rankq.shared.contract.errors import InvalidInput, ReleaseRefused
+from rankq.shared.store.releases import releases
+from tests.support import labelled_rows
 
 QUICK = ("--rounds", 10, "--param", "max_depth=3")
 
 
 def test_train_evaluate_roll_back_and_resume(command, real_store, tmp_path):
-    rows = labelled.write(tmp_path / "rows.csv", labelled.records())
+    rows = labelled_rows.write(tmp_path / "rows.csv", labelled_rows.records())
     train = ("train", "--rows", rows, *QUICK, "--objective", "pointwise")
     first = command(*train, "--compare")
     assert "800 rows, 80 queries, 3 features" in first.stderr

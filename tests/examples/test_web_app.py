@@ -10,10 +10,10 @@ import pytest
 
 from examples import web_app
 from rankq import Client
-from rankq.trainer.metrics.job import MetricsJob
-from rankq.trainer.metrics.summary import summarise
-from tests.serving import in_thread
-from tests.stored import events_of
+from rankq.trainer.online.job import MetricsJob
+from rankq.trainer.online.summary import summarise
+from tests.support.site import in_thread
+from tests.support.store_contents import events_of
 
 MARKUP = '"><b>&{x}'
 

@@ -6,11 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 from rankq import Client
-from rankq.shared.messages.requests import RankRequest, ScoreRequest, SimilarRequest
-from rankq.shared.store import histories, log, models, releases, tallies, tombstones, users
-from rankq.trainer.metrics.summary import summarise
+from rankq.shared.contract.messages.requests import RankRequest, ScoreRequest, SimilarRequest
+from rankq.shared.store import models, tombstones
+from rankq.shared.store.events import histories, users
+from rankq.shared.store.metrics import log, tallies
+from rankq.shared.store.releases import releases
+from rankq.trainer.online.summary import summarise
 from rankq.worker.scoring import Scorer
-from tests.stored import catalogue_of, events_of
+from tests.support.store_contents import catalogue_of, events_of
 
 DUMP = Path(__file__).with_name("generated.rdb")
 EXPECTED = Path(__file__).with_name("expected.json")

@@ -11,12 +11,13 @@ import sys
 
 from rankq import Client
 from rankq.demo import shop
-from rankq.shared.store import connection, experiments, releases
-from rankq.trainer.metrics.job import MetricsJob
-from rankq.worker.batching import BatchWorker
-from tests import labelled
+from rankq.shared.store import connection
+from rankq.shared.store.releases import experiments, releases
+from rankq.trainer.online.job import MetricsJob
+from rankq.worker.loop import BatchWorker
 from tests.format_1 import contents
-from tests.servers import RedisServer
+from tests.support import labelled_rows
+from tests.support.redis_server import RedisServer
 
 HEAVY_EVENTS = 3_500
 
@@ -71,9 +72,9 @@ def main():
         stock(server, client)
         rankq(server, "train", "--rounds", "30")
         control = releases.live_id(store)
-        if "blend" in releases.get(store, control).settings:
+        if releases.get(store, control).settings.blend:
             sys.exit("The release has no trees. Generate more events.")
-        rows = labelled.write(server.folder / "rows.csv", labelled.records())
+        rows = labelled_rows.write(server.folder / "rows.csv", labelled_rows.records())
         rankq(server, "train", "--model", "search", "--rows", rows, "--rounds", "20")
 
         treatment = releases.put(store, releases.get(store, control)).id

@@ -6,11 +6,14 @@ import shutil
 import pytest
 
 from rankq import Client
-from rankq.shared.store import connection, histories, ledger, releases
-from rankq.trainer.metrics.job import MetricsJob
+from rankq.shared.store import connection
+from rankq.shared.store.events import histories
+from rankq.shared.store.metrics import ledger
+from rankq.shared.store.releases import releases
+from rankq.trainer.online.job import MetricsJob
 from tests.format_1 import contents
-from tests.servers import RedisServer
-from tests.stored import events_of
+from tests.support.redis_server import RedisServer
+from tests.support.store_contents import events_of
 
 EXPECTED = json.loads(contents.EXPECTED.read_text())
 

@@ -9,9 +9,9 @@ from rq import Callback, Queue, Retry
 from rq.job import Job
 
 from rankq import InvalidInput, JobFailed
-from rankq.shared.messages.fields import LARGEST_RANK_REQUEST
-from rankq.shared.recommender import Recommender
-from tests.serving import SCORE
+from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST
+from rankq.shared.serving.recommender import Recommender
+from tests.support.site import SCORE
 
 
 class MakesAFolderWhenUnpickled:

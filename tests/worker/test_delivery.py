@@ -13,14 +13,14 @@ import redis
 from rq import Worker
 
 from rankq import Client, JobFailed
-from rankq.shared.history import EVENT
-from rankq.shared.pseudonym import pseudonym
-from rankq.shared.store import events
+from rankq.shared.contract.history import EVENT
+from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.store.connection import connect
+from rankq.shared.store.events import events
 from rankq.shared.store.jobs import claiming, finishing, layout, upkeep
-from rankq.worker.batching import BatchWorker
-from tests.servers import RedisServer, free_port
-from tests.serving import SCORE, Site, eventually, in_process, in_thread
+from rankq.worker.loop import BatchWorker
+from tests.support.redis_server import RedisServer, free_port
+from tests.support.site import SCORE, Site, eventually, in_process, in_thread
 
 
 def some_jobs(site, count):
@@ -70,7 +70,7 @@ def test_a_worker_that_wakes_after_its_lease_has_passed_on_writes_nothing(site):
 
     site.before_finish(lose_the_lease)
     site.drain()
-    assert site.worker.tally["answered"] == 0
+    assert site.worker.counters["answered"] == 0
     site.queue.failed_job_registry.remove(failed := jobs.pop())
     assert len(failed.results()) == 1
     assert_answered_once(site, jobs)
@@ -94,7 +94,7 @@ def test_a_slow_batch_keeps_its_lease(site):
 
     site.before_finish(dawdle)
     site.drain()
-    assert site.worker.tally["requeued"] == 0
+    assert site.worker.counters["requeued"] == 0
     assert_answered_once(site, jobs)
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from rq import Queue
 
-from tests.serving import SCORE, everything_in, in_thread
+from tests.support.site import SCORE, everything_in, in_thread
 
 USER = "zoë-quokka"
 TRACES = b"-quokka"

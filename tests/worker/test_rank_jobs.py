@@ -5,9 +5,9 @@ import pytest
 import xgboost
 
 from rankq import InvalidInput
-from rankq.shared.forest import Forest
-from rankq.shared.release import Release
-from tests.serving import ids, in_thread
+from rankq.shared.contract.release import Release, RowSettings
+from rankq.shared.numeric.forest import Forest
+from tests.support.site import ids, in_thread
 
 
 def test_rank_is_a_job_like_any_other_beside_an_event_model(site, trained):
@@ -15,7 +15,7 @@ def test_rank_is_a_job_like_any_other_beside_an_event_model(site, trained):
     booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(rows, rows[:, 0] - rows[:, 1]), 20)
     settings = {"features": ["bm25", "age"], "absent_is_zero": False, "optional": [], "categories": {}}
     trained.publish(
-        site.store.of("search"), Release("rows", settings, Forest.from_booster(booster).arrays(), {})
+        site.store.of("search"), Release(RowSettings(**settings), Forest.from_booster(booster).arrays(), {})
     )
     rows[3, 0] = math.nan
     candidates = [

@@ -8,16 +8,17 @@ from dataclasses import replace
 import pytest
 
 from rankq import CorruptRelease, NoRelease, RankRequest, ScoreRequest
-from rankq.shared.store import experiments, models, releases
-from rankq.worker import releases as cache
-from tests.serving import eventually, ids, in_thread
+from rankq.shared.store import models
+from rankq.shared.store.releases import experiments, releases
+from rankq.worker import release_cache as cache
+from tests.support.site import eventually, ids, in_thread
 
 REQUEST = {"user_id": "u1", "at": 2e9}
 
 
 @pytest.fixture
 def by_popularity(trained):
-    return replace(trained.release, settings=trained.release.settings | {"blend": {"hot": 1.0}})
+    return trained.release.with_settings(blend={"hot": 1.0})
 
 
 def test_twenty_publications_under_load_give_no_error_and_no_mixed_answer(site, trained, by_popularity):

@@ -12,8 +12,8 @@ from rq.job import Job
 from rq.suspension import resume, suspend
 
 from rankq import NoRelease
-from rankq.shared.store import log
-from tests.serving import SCORE, eventually, in_thread
+from rankq.shared.store.metrics import log
+from tests.support.site import SCORE, eventually, in_thread
 
 
 def rq_command(url, *arguments):
@@ -82,7 +82,7 @@ def test_result_ttl_is_obeyed(site, result_ttl, left):
 def test_retry_runs_a_job_again_before_it_fails(site):
     job = site.queue.enqueue(SCORE, {"model": "untrained"}, retry=Retry(max=2))
     site.drain()
-    assert site.worker.tally["failed"] == 3
+    assert site.worker.counters["failed"] == 3
     assert site.queue.failed_job_registry.get_job_ids() == [job.id]
     assert "has no release" in job.latest_result().exc_string
 

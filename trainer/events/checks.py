@@ -2,57 +2,56 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array
-from rankq.shared.history import NO_TIME
-from rankq.shared.ranker import ranker_of
-from rankq.shared.release import Release
-from rankq.shared.snapshot import Snapshot
-from rankq.trainer import gate
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.contract.release import EventRelease, HoldOutRecord
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.ranking.ranker import ranker_of
+from rankq.shared.signals.snapshot import Snapshot
+from rankq.trainer.evaluation import formulas, gate
+from rankq.trainer.evaluation.hold_out import HoldOut
 from rankq.trainer.events.cut import Tables, tables_before
-from rankq.trainer.events.exam import Exam, questions, sit
 from rankq.trainer.events.flood import flooded_items
 from rankq.trainer.events.log import Log
+from rankq.trainer.events.replay import hold_out_moments, score_hold_out
 from rankq.trainer.events.splits import Split, judging_split
-from rankq.trainer.metrics import formulas
 from rankq.trainer.options import TrainOptions
 
 _TREND_SHARE = 0.8  # of a flood, on one item
 _REWRITTEN = 0.02  # the growth of the past that counts as a rewrite
 
 
-class Verdict(NamedTuple):
+class Finding(NamedTuple):
     objection: str | None
     notes: list[str]
 
 
-_TOO_FEW = Verdict(None, ["There are too few events to compare this release with the live one."])
+_TOO_FEW = Finding(None, ["There are too few events to compare this release with the live one."])
 
 
-def hold_out_record(log: Log, split: Split) -> dict[str, Any]:
-    """What it takes to set a later training the same exam."""
-    return {"since": split.since, "until": float(log.time.max()), "events": len(log), "timed": log.has_times}
+def hold_out_record(log: Log, split: Split) -> HoldOutRecord:
+    return HoldOutRecord(since=split.since, until=log.time.max(), events=len(log), timed=log.has_times)
 
 
-def compare(log: Log, new: Release, live: Release, options: TrainOptions) -> Verdict:
+def compare(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Finding:
     notes: list[str] = []
-    for verdict in _verdicts(log, new, live, options):
-        notes += verdict.notes
-        if verdict.objection:
-            return Verdict(verdict.objection, notes)
-    return Verdict(None, notes)
+    for check in _findings(log, new, live, options):
+        notes += check.notes
+        if check.objection:
+            return Finding(check.objection, notes)
+    return Finding(None, notes)
 
 
-def _verdicts(log: Log, new: Release, live: Release, options: TrainOptions) -> Iterator[Verdict]:
+def _findings(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Iterator[Finding]:
     flood, seed = flooded_items(log, live), options.seed
     clean = log.take(flood[log.item] == 0) if flood.any() else log
     if flood.any():
         yield _same_hold_out(log, flood, new, live, seed)
     # Not the log's own `has_times`, which a mass of events at one time would switch off.
-    if not live.settings["hold_out"]["timed"]:
+    if not live.settings.hold_out.timed:
         yield _stored_figures(new, live)
         return
     if not flood.any():
@@ -66,29 +65,29 @@ def _verdicts(log: Log, new: Release, live: Release, options: TrainOptions) -> I
         yield _same_hold_out(log, flood, new, live, seed)
 
 
-def _fresh_events(log: Log, new: Release, live: Release, seed: int) -> Verdict | None:
+def _fresh_events(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding | None:
     """On moments that neither release's tables or ranker has seen, if there are enough."""
-    since = max(new.settings["hold_out"]["since"], float(np.nextafter(live.settings["trained_to"], np.inf)))
-    moments = _questions_since(log, since)
+    since = max(new.settings.hold_out.since, float(np.nextafter(live.settings.trained_to, np.inf)))
+    moments = _moments_since(log, since)
     if len(np.unique(log.user[log.moment_offsets[moments]])) < gate.FEWEST_UNITS:
         return None
-    ours = _sit(log, tables_before(log, since, seed), new, moments)
-    return _judge("On events that neither has seen", ours, _sit(log, tables_of(live, log), live, moments))
+    ours = _scored(log, tables_before(log, since, seed), new, moments)
+    return _judge("On events that neither has seen", ours, _scored(log, tables_of(live, log), live, moments))
 
 
-def _published_tables(log: Log, new: Release, live: Release) -> Verdict:
+def _published_tables(log: Log, new: EventRelease, live: EventRelease) -> Finding:
     """On the latest moments. The new tables hold them all, so only damage makes them lose.
 
     One ranker reads both: rankers differ widely in how much they gain from tables that hold the answers.
     """
-    moments = _questions_since(log, float(np.quantile(log.time, 0.95)))
+    moments = _moments_since(log, float(np.quantile(log.time, 0.95)))
     if not len(moments):
-        return Verdict(None, [])
-    ours, theirs = (_sit(log, tables_of(release, log), live, moments) for release in (new, live))
+        return Finding(None, [])
+    ours, theirs = (_scored(log, tables_of(release, log), live, moments) for release in (new, live))
     return _judge("With its tables rebuilt on all events", ours, theirs)._replace(notes=[])
 
 
-def _same_hold_out(log: Log, flood: Array, new: Release, live: Release, seed: int) -> Verdict:
+def _same_hold_out(log: Log, flood: Array, new: EventRelease, live: EventRelease, seed: int) -> Finding:
     """Both rankers on the last tenth of the events outside any flood, which only the new one's tables get.
 
     One item that takes off is what retraining is meant to follow, so then the tables are the same.
@@ -96,13 +95,13 @@ def _same_hold_out(log: Log, flood: Array, new: Release, live: Release, seed: in
     is_flood = flood[log.item] > 0
     if is_flood.all():
         return _TOO_FEW
-    if live.settings["hold_out"]["timed"]:
+    if live.settings.hold_out.timed:
         since = float(np.quantile(log.time[~is_flood], 0.9))
     else:
         log, since, *_ = judging_split(replace(log, time=np.full(len(log), NO_TIME)))
         is_flood = flood[log.item] > 0
     clean = log.take(~is_flood)
-    moments = _questions_since(clean, since)
+    moments = _moments_since(clean, since)
     if not len(moments):
         return _TOO_FEW
     flooded = tables = tables_before(clean, since, seed)
@@ -116,64 +115,60 @@ def _same_hold_out(log: Log, flood: Array, new: Release, live: Release, seed: in
             f"{flood.sum():,.0f} new events on {np.count_nonzero(flood):,} of the items, most on "
             f"{log.item_ids[flood.argmax()]!r}, look like a flood. On the other events"
         )
-    return _judge(where, _sit(clean, flooded, new, moments), _sit(clean, tables, live, moments))
+    return _judge(where, _scored(clean, flooded, new, moments), _scored(clean, tables, live, moments))
 
 
-def _rewritten_past(log: Log, new: Release, live: Release, seed: int) -> Verdict:
-    """Backdated events spoil both sides of any new exam, so this one is marked against the stored figure."""
-    record, contenders = live.settings["hold_out"], live.evaluation["contenders"]
-    past = log.take(log.time <= record["until"])
-    added = len(past) - record["events"]
-    if added <= _REWRITTEN * record["events"] or not contenders:
-        return Verdict(None, [])
-    moments = _questions_since(past, record["since"])
+def _rewritten_past(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding:
+    """Backdated events spoil both sides of a new hold-out, so this holds the stored figure against it."""
+    record, contenders = live.settings.hold_out, live.evaluation["contenders"]
+    past = log.take(log.time <= record.until)
+    added = len(past) - record.events
+    if added <= _REWRITTEN * record.events or not contenders:
+        return Finding(None, [])
+    moments = _moments_since(past, record.since)
     if not len(moments):
-        return Verdict(None, [])
-    exam = _sit(past, tables_before(past, record["since"], seed), new, moments)
-    figures, before = exam.ndcg(new.id), contenders[0]["ndcg"]
+        return Finding(None, [])
+    hold_out = _scored(past, tables_before(past, record.since, seed), new, moments)
+    figures, before = hold_out.ndcg(new.id), contenders[0]["ndcg"]
     finding = (
         f"With {added:,} backdated events, NDCG@10 on the live release's own hold-out "
         f"went from {before['mean']:.4f} to {formulas.mean(figures):.4f}."
     )
     least = min(before["low"], before["mean"] * (1 - gate.TOLERANCE))
-    worse = gate.can_judge(figures, exam.users) and formulas.mean(figures) < least
-    return Verdict(finding if worse else None, [finding])
+    worse = gate.can_judge(figures, hold_out.users) and formulas.mean(figures) < least
+    return Finding(finding if worse else None, [finding])
 
 
-def _stored_figures(new: Release, live: Release) -> Verdict:
+def _stored_figures(new: EventRelease, live: EventRelease) -> Finding:
     """Without times no event is new to the live release, so each stands on its own hold-out."""
-    if new.settings["hold_out"]["timed"] or not (
-        new.evaluation["contenders"] and live.evaluation["contenders"]
-    ):
-        return Verdict(None, ["The live release has no figures that these can be compared with."])
+    if new.settings.hold_out.timed or not (new.evaluation["contenders"] and live.evaluation["contenders"]):
+        return Finding(None, ["The live release has no figures that these can be compared with."])
     ours, theirs = (release.evaluation["contenders"][0]["ndcg"] for release in (new, live))
     finding = (
         f"On its hold-out, NDCG@10 is {ours['mean']:.4f} against the live release's {theirs['mean']:.4f}."
     )
-    return Verdict(finding if ours["high"] < theirs["low"] else None, [finding])
+    return Finding(finding if ours["high"] < theirs["low"] else None, [finding])
 
 
-def _questions_since(log: Log, since: float) -> Array:
+def _moments_since(log: Log, since: float) -> Array:
     """None, if no event comes earlier to build tables from."""
-    return questions(Split(log, since, np.inf)) if (log.time < since).any() else np.empty(0, np.int64)
+    return hold_out_moments(Split(log, since, np.inf)) if (log.time < since).any() else np.empty(0, np.int64)
 
 
-def _sit(log: Log, tables: Tables, release: Release, moments: Array) -> Exam:
+def _scored(log: Log, tables: Tables, release: EventRelease, moments: Array) -> HoldOut:
     """With the release's ranker."""
-    return sit(log, tables, moments, {release.id: ranker_of(release, tables.snapshot)})
+    return score_hold_out(log, tables, moments, {release.id: ranker_of(release, tables.snapshot)})
 
 
-def tables_of(release: Release, log: Log) -> Tables:
+def tables_of(release: EventRelease, log: Log) -> Tables:
     settings = release.settings
-    place = {item_id: index for index, item_id in enumerate(settings["items"])}
+    place = {item_id: index for index, item_id in enumerate(settings.items)}
     index = np.array([place.get(item_id, -1) for item_id in log.item_ids], np.int32)
-    return Tables(
-        Snapshot.load(settings["signals"], release.arrays, len(place)), index, settings["exclude_seen"]
-    )
+    return Tables(Snapshot.load(settings.signals, release.arrays, len(place)), index, settings.exclude_seen)
 
 
-def _judge(where: str, ours: Exam, theirs: Exam) -> Verdict:
-    new, live = (exam.ndcg(next(iter(exam.scores))) for exam in (ours, theirs))
+def _judge(where: str, ours: HoldOut, theirs: HoldOut) -> Finding:
+    new, live = (hold_out.ndcg(next(iter(hold_out.scores))) for hold_out in (ours, theirs))
     if not gate.can_judge(new, ours.users):
         return _TOO_FEW
     finding = (
@@ -182,4 +177,4 @@ def _judge(where: str, ours: Exam, theirs: Exam) -> Verdict:
     # Where a ranker puts one item that takes off is a single draw, however many users then pick it.
     items = ours.liked.item[ours.liked.offsets[:-1]]
     groupings = (units for units in (ours.users, items) if gate.can_judge(new, units))
-    return Verdict(finding if all(gate.clearly_worse(new, live, u) for u in groupings) else None, [finding])
+    return Finding(finding if all(gate.clearly_worse(new, live, u) for u in groupings) else None, [finding])

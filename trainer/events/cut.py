@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats, Ints
-from rankq.shared.history import NO_TIME
-from rankq.shared.recall.hot import HALF_LIVES
-from rankq.shared.recall.kit.past import Likes, Pairs, Past, heat
-from rankq.shared.snapshot import Snapshot
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.numeric.arrays import Array, Floats, Ints
+from rankq.shared.signals.channels.hot import HALF_LIVES
+from rankq.shared.signals.snapshot import Snapshot
+from rankq.shared.signals.training_data import Likes, Pairs, TrainingData, heat
 from rankq.trainer.events.log import Log, starts_of_runs
 
 _RARELY = 0.05  # the share of repeated events below which users are not shown what they have seen
@@ -22,12 +22,12 @@ class Tables(NamedTuple):
 
 
 def tables_before(log: Log, until: float, seed: int) -> Tables:
-    past, index = past_before(log, until, seed)
-    visits = past.pairs.times.clip(max=_MOST_REPEATS)
-    return Tables(Snapshot.build(past), index, bool(1 - len(visits) / visits.sum() < _RARELY))
+    data, index = training_data_before(log, until, seed)
+    visits = data.pairs.times.clip(max=_MOST_REPEATS)
+    return Tables(Snapshot.build(data), index, bool(1 - len(visits) / visits.sum() < _RARELY))
 
 
-def past_before(log: Log, until: float, seed: int) -> tuple[Past, Ints]:
+def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingData, Ints]:
     """With no limit, the whole catalogue is in. Before one, an item needs an event or a date of creation:
     a listed item with neither would give away that it is yet to come.
     """
@@ -56,7 +56,7 @@ def past_before(log: Log, until: float, seed: int) -> tuple[Past, Ints]:
     )
     old_numbers = known.user[starts_of_runs(user)].tolist() if log.user_fields else []
     impressions, clicks = _exposure(log, until)
-    past = Past(
+    data = TrainingData(
         users=int(user[-1]) + 1,
         items=len(order),
         likes=likes,
@@ -71,7 +71,7 @@ def past_before(log: Log, until: float, seed: int) -> tuple[Past, Ints]:
         clicks=clicks[order],
         seed=seed,
     )
-    return past, index
+    return data, index
 
 
 def _pairs(known: Log, user: Ints, by_pair: Array) -> tuple[Pairs, Array, Ints]:

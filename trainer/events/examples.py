@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Floats, offsets_of
-from rankq.shared.orders import WeightedOrders
-from rankq.shared.ranker import Aligned
-from rankq.shared.snapshot import Snapshot
-from rankq.trainer.boosting import Groups
+from rankq.shared.numeric.arrays import Floats, offsets_of
+from rankq.shared.ranking.channel_scores import WeightedChannels
+from rankq.shared.ranking.ranker import Aligned
+from rankq.shared.signals.snapshot import Snapshot
+from rankq.trainer.evaluation.formulas import group_numbers
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.replay import choose_moments, outcomes, replay
 from rankq.trainer.events.splits import Split
-from rankq.trainer.metrics.formulas import group_numbers
+from rankq.trainer.learning.groups import Groups
 
 MOMENTS_PER_USER = 100
 AHEAD = 5  # events after the moment that also count as likes
@@ -23,7 +23,7 @@ NEGATIVES_KEPT = 0.25
 
 class Examples(NamedTuple):
     groups: Groups
-    orders: Floats  # [rows, channels]: what a head start weighs
+    orders: Floats  # [rows, channels]: what a base margin weighs
 
 
 def examples(split: Split, final: Snapshot, most: int, seed: int) -> Iterator[Examples]:
@@ -34,7 +34,7 @@ def examples(split: Split, final: Snapshot, most: int, seed: int) -> Iterator[Ex
         return
     tables = tables_before(log, split.since, seed)
     align, random = Aligned(tables.snapshot.features, final.features), np.random.default_rng(seed)
-    orders = WeightedOrders(final, {channel.name: 1.0 for channel in final.channels}, rooted=True)
+    orders = WeightedChannels(final, {channel.name: 1.0 for channel in final.channels}, rooted=True)
     for batch, candidates, columns in replay(log, tables, moments):
         liked = outcomes(log, batch, AHEAD, AHEAD_DISCOUNT, split.horizon)
         labels = liked.of_candidates(candidates, tables.index_of)

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.snapshot import Snapshot
-from rankq.trainer import boosting, listwise
+from rankq.shared.signals.snapshot import Snapshot
 from rankq.trainer.events.examples import Examples, examples, joined
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.splits import Split, learning_splits, stopping_split
+from rankq.trainer.learning import boosting, listwise
+from rankq.trainer.learning.groups import Groups
+from rankq.trainer.learning.parameters import by_main_name
 from rankq.trainer.options import OBJECTIVES, Objective, TrainOptions
-from rankq.trainer.parameters import by_main_name
 
 _MOST_MOMENTS = 26_000
 _STOPPING_MOMENTS = 4_000
 _FEWEST_GROUPS = 300  # with fewer, trees learn noise and a blend does better
 _MOST_THREADS = 2  # each holds a whole set of tables
 _MOST_ROUNDS = 120
-_HEAD_START = 0.5  # of the best linear weights, which leaves the trees room to overrule them
+_BASE_MARGIN = 0.5  # of the best linear weights, which leaves the trees room to overrule them
 _PARAMETERS = {
     "max_depth": 5,
     "eta": 0.12,
@@ -33,7 +34,7 @@ _PARAMETERS = {
 
 
 class Fitted(NamedTuple):
-    head_start: dict[str, float]  # by channel
+    base_margin: dict[str, float]  # by channel
     fits: dict[Objective, boosting.Fit]  # the chosen objective's first, then any to compare it with
 
 
@@ -43,10 +44,10 @@ def fit_rankers(log: Log, final: Snapshot, options: TrainOptions, report: Callab
     if learning is None:
         return Fitted({}, {})
     found = listwise.linear_weights(learning.orders, learning.groups.labels, learning.groups.offsets)
-    weights = np.round(_HEAD_START * found, 3)
+    weights = np.round(_BASE_MARGIN * found, 3)
 
-    def started(given: Examples) -> boosting.Groups:
-        return given.groups._replace(start=(given.orders @ weights - weights.sum()).astype(np.float32))
+    def started(given: Examples) -> Groups:
+        return given.groups._replace(base_margin=(given.orders @ weights - weights.sum()).astype(np.float32))
 
     chosen: Objective = options.objective or "listwise"
     fits, count = {}, len(learning.groups.offsets) - 1

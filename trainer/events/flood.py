@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Array
-from rankq.shared.release import Release
+from rankq.shared.contract.release import EventRelease
+from rankq.shared.numeric.arrays import Array
 from rankq.trainer.events.log import Log
 
 _LEAST_EVENTS = 20
@@ -16,7 +16,7 @@ _FEW_ITEMS = 10
 _OVERWHELMING = 0.5  # of all that was added; a blockbuster's weekend reached 0.42 in a log of film ratings
 
 
-def flooded_items(log: Log, live: Release) -> Array:
+def flooded_items(log: Log, live: EventRelease) -> Array:
     """By item, the events added since the live release if they look like a flood, and otherwise 0."""
     counts = _counts(log, log.item)
     before = np.append(live.arrays["item_counts"], np.zeros(len(counts)))[log.item_numbers]
@@ -24,7 +24,7 @@ def flooded_items(log: Log, live: Release) -> Array:
     surging = _surging(before, growth)
     if not surging.any():
         return np.zeros(len(counts))
-    is_new, share = log.time > live.settings["trained_to"], growth[surging].sum() / growth.sum()
+    is_new, share = log.time > live.settings.trained_to, growth[surging].sum() / growth.sum()
     flooded = _shunned(log, is_new, surging)
     # On a news site, a few items take most of the events every day.
     if share > 2 * _usual_share(log, ~is_new & ~surging[log.item], int(growth.sum())):

@@ -8,24 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.grading import Grading, grade
-from rankq.shared.history import EVENT, NO_TIME
-from rankq.shared.store.tallies import Exposure
-from rankq.shared.timelines import undated
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.grading import Grading, grade
+from rankq.shared.contract.history import EVENT, NO_TIME
+from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
+from rankq.shared.ranking.timelines import undated
+from rankq.shared.store.metrics.tallies import Exposure
 
 
 @dataclass(frozen=True)
 class Log:
-    """Users and items are numbered in the order of their ids. Events go by user, then time, then `lot`."""
+    """Users and items are numbered in the order of their ids. Events go by user, time and `pair_hash`."""
 
     user: Ints
     item: Ints
     time: Times
     grade: Floats
     type: Bytes
-    lot: Array  # uint32: a hash of the user's and the item's id, for choices that must be arbitrary
+    pair_hash: Array  # uint32: a hash of the user's and the item's id, for choices that must be arbitrary
     item_ids: list[str]
     item_numbers: Array  # the catalogue's
     item_fields: list[dict[str, Any]]
@@ -52,7 +52,7 @@ class Log:
         user_order, user_rank = _id_order(user_ids)
         item_order, item_rank = _id_order(catalogue.ids)
         item_ids = [catalogue.ids[number] for number in item_order.tolist()]
-        lot = _hashes(user_ids).repeat(sizes) * _hashes(catalogue.ids)[records["item"]]
+        pair_hash = _hashes(user_ids).repeat(sizes) * _hashes(catalogue.ids)[records["item"]]
         grading = Grading.measure(catalogue.types, records, grades)
         ordered_ids = (user_ids[number] for number in user_order.tolist())
         return cls(
@@ -61,7 +61,7 @@ class Log:
             time=undated(records["time"], now),
             grade=grade(records, grading.by_type(catalogue.types)),
             type=records["type"].copy(),
-            lot=(lot >> np.uint64(32)).astype(np.uint32),
+            pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
             item_ids=item_ids,
             item_numbers=item_order,
             item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
@@ -77,7 +77,7 @@ class Log:
         return len(self.user)
 
     def take(self, rows: Array) -> Self:
-        columns = ("user", "item", "time", "grade", "type", "lot")
+        columns = ("user", "item", "time", "grade", "type", "pair_hash")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def in_order(self) -> Self:
@@ -87,7 +87,7 @@ class Log:
         if ((time[1:] < time[:-1]) & (user[1:] == user[:-1])).any():
             order = order[np.lexsort((time, user))]
         moment = starts_of_runs(user, self.time[order]).cumsum()
-        return self.take(order[np.argsort(moment << 32 | self.lot[order], kind="stable")])
+        return self.take(order[np.argsort(moment << 32 | self.pair_hash[order], kind="stable")])
 
     @cached_property
     def has_times(self) -> bool:

@@ -1,19 +1,24 @@
 """Asks again at moments in the log, with the history that each user had by then."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared import itemset
-from rankq.shared.arrays import Array, Floats, Ints, Offsets, offsets_of
-from rankq.shared.pipeline import candidates_with_features
-from rankq.shared.queries import Candidates, Events, summarise
+from rankq.shared.numeric import bitset
+from rankq.shared.numeric.arrays import Array, Floats, offsets_of
+from rankq.shared.ranking.pipeline import candidates_with_features
+from rankq.shared.ranking.ranker import Ranker
+from rankq.shared.ranking.summaries import summarise
+from rankq.shared.signals.queries import Candidates, Events
+from rankq.trainer.evaluation.formulas import group_numbers
+from rankq.trainer.evaluation.hold_out import TOP, HoldOut, Outcomes
 from rankq.trainer.events.cut import Tables
 from rankq.trainer.events.log import Log, starts_of_runs
-from rankq.trainer.metrics.formulas import group_numbers
+from rankq.trainer.events.splits import Split
 
-TOP = 10
+_MOST_HELD_OUT = 5_000  # moments
+_HELD_OUT_PER_USER = 30
 _BATCH = 512
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,8 +35,8 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
     time = log.time[first]
     moments = np.flatnonzero((since <= time) & (time < until) & (np.maximum.reduceat(log.grade, first) > 0))
     # By hash, so that adding events to a log changes its sample little.
-    lots = (log.lot[first[moments]] + time[moments].view(np.uint64) + np.uint64(seed)) * _MIXER
-    moments = moments[np.argsort((lots ^ lots >> np.uint64(31)) * _MIXER, kind="stable")]
+    draws = (log.pair_hash[first[moments]] + time[moments].view(np.uint64) + np.uint64(seed)) * _MIXER
+    moments = moments[np.argsort((draws ^ draws >> np.uint64(31)) * _MIXER, kind="stable")]
     by_user = np.argsort(log.user[first[moments]], kind="stable")
     places = np.arange(len(moments))
     turn = places - np.maximum.accumulate(places * starts_of_runs(log.user[first[moments[by_user]]]))
@@ -41,7 +46,7 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
 
 def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
     events = Events(log.time, tables.index_of[log.item], log.grade)
-    every_item = itemset.pack(np.ones(tables.snapshot.items, bool))
+    every_item = bitset.pack(np.ones(tables.snapshot.items, bool))
     for done in range(0, len(moments), _BATCH):
         batch = moments[done : done + _BATCH]
         ends = log.moment_offsets[batch]
@@ -49,29 +54,10 @@ def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
         starts = log.user_offsets[users]
         eligible = every_item[None].repeat(len(batch), axis=0)
         if tables.exclude_seen:
-            itemset.remove(eligible, events.item, starts, ends)
+            bitset.remove(eligible, events.item, starts, ends)
         attributes = [log.user_fields.get(user) for user in users.tolist()]
         queries = summarise(events, starts, ends, log.time[ends], attributes, eligible)
         yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
-
-
-class Outcomes(NamedTuple):
-    """What each query's user went on to like: every item once, with its best label."""
-
-    offsets: Offsets
-    item: Ints  # the log's
-    label: Floats
-
-    def of_candidates(self, candidates: Candidates, index: Ints) -> Floats:
-        def keys(offsets: Offsets, items: Ints) -> Array:
-            return np.asarray(group_numbers(offsets) << 32 | items.astype(np.uint32))
-
-        liked, asked = keys(self.offsets, index[self.item]), keys(candidates.offsets, candidates.item)
-        if not len(liked):
-            return np.zeros(len(asked), np.float32)
-        order = np.argsort(liked)
-        places = order[np.searchsorted(liked[order], asked).clip(max=len(liked) - 1)]
-        return np.where(liked[places] == asked, self.label[places], np.float32(0))
 
 
 def outcomes(
@@ -88,3 +74,31 @@ def outcomes(
     order = order[starts_of_runs(query[order], log.item[event[order]]) & (label[order] > 0)]
     sizes = np.bincount(query[order], minlength=len(moments))
     return Outcomes(offsets_of(sizes), log.item[event[order]], label[order].astype(np.float32))
+
+
+def hold_out_moments(split: Split) -> Array:
+    """The same whatever the seed, so that trainings can be compared."""
+    return choose_moments(split.log, split.since, split.until, _MOST_HELD_OUT, _HELD_OUT_PER_USER, seed=0)
+
+
+def score_hold_out(log: Log, tables: Tables, moments: Array, rankers: Mapping[str, Ranker]) -> HoldOut:
+    recalled: list[Candidates] = []
+    scores: dict[str, list[Floats]] = {name: [] for name in rankers}
+    for _, candidates, columns in replay(log, tables, moments):
+        recalled.append(candidates)
+        for name, ranker in rankers.items():
+            scores[name].append(ranker.score(columns, candidates.offsets))
+    candidates = Candidates(
+        offsets_of(np.concatenate([np.diff(part.offsets) for part in recalled])),
+        np.concatenate([part.item for part in recalled]),
+        np.concatenate([part.channels for part in recalled]),
+    )
+    liked, first = outcomes(log, moments), log.moment_offsets[moments]
+    return HoldOut(
+        users=log.user[first],
+        history_sizes=first - log.user_offsets[log.user[first]],
+        liked=liked,
+        candidates=candidates,
+        labels=liked.of_candidates(candidates, tables.index_of),
+        scores={name: np.concatenate(parts) for name, parts in scores.items()},
+    )

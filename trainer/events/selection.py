@@ -1,21 +1,21 @@
 """Judges the fitted ranker beside the channels on the hold-out, and picks what to serve."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array
-from rankq.shared.ranker import Blend, Ranker, Trees
-from rankq.shared.recall import channel_types
-from rankq.shared.recall.hot import Hot
-from rankq.trainer import gate
-from rankq.trainer.evaluation import RANKER, Evaluation
+from rankq.shared.contract.release import EventSettings
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.ranking.ranker import Blend, Ranker, Trees
+from rankq.shared.signals.channels.hot import Hot
+from rankq.shared.signals.registry import channel_types
+from rankq.trainer.evaluation import formulas, gate
+from rankq.trainer.evaluation.results import RANKER, Evaluation
+from rankq.trainer.evaluation.write_up import contender, evaluation_of
 from rankq.trainer.events.cut import tables_before
-from rankq.trainer.events.exam import questions, sit
 from rankq.trainer.events.fitting import Fitted
+from rankq.trainer.events.replay import hold_out_moments, score_hold_out
 from rankq.trainer.events.splits import Split
-from rankq.trainer.events.write_up import contender, evaluation_of
-from rankq.trainer.metrics import formulas
 
 POPULARITY = "popularity"
 _BLEND = "blend"
@@ -28,19 +28,21 @@ _UNJUDGED = "There are too few held-out events to judge this release."
 class Choice(NamedTuple):
     """The part of a release that ranks, which a refresh keeps."""
 
-    settings: dict[str, Any]
+    settings: EventSettings
     arrays: dict[str, Array]
     evaluation: Evaluation
 
 
 def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed: int) -> Choice:
-    head_start, fits = fitted
+    base_margin, fits = fitted
     fit = next(iter(fits.values()), None)
     weights = {kind.name: kind.blend_weight for kind in channel_types()}
-    settings: dict[str, Any] = {"features": features, "head_start": head_start} if fit else {"blend": weights}
+    settings = (
+        EventSettings(features=features, base_margin=base_margin) if fit else EventSettings(blend=weights)
+    )
     arrays = fit.arrays() if fit else {}
     notes = [] if fit else [_BLENDED]
-    log, moments = split.log, questions(split)
+    log, moments = split.log, hold_out_moments(split)
     if not len(moments) or log.time.min() >= split.since:
         return Choice(settings, arrays, Evaluation(method="Nothing was held out.", notes=[*notes, _UNJUDGED]))
 
@@ -49,30 +51,30 @@ def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed:
     channels = {POPULARITY: Hot.name} | {c.name: c.name for c in snapshot.channels if c.name != Hot.name}
     served = RANKER if fit else _BLEND
     rankers: dict[str, Ranker] = {
-        served: Trees(snapshot, fit.forest, features, head_start) if fit else Blend(snapshot, weights),
+        served: Trees(snapshot, fit.forest, features, base_margin) if fit else Blend(snapshot, weights),
         **{name: Blend(snapshot, {channel: 1.0}) for name, channel in channels.items()},
     }
     names, compared = list(rankers), fits if len(fits) > 1 else {}
     rankers |= {
-        objective: Trees(snapshot, other.forest, features, head_start)
+        objective: Trees(snapshot, other.forest, features, base_margin)
         for objective, other in compared.items()
     }
-    exam = sit(log, tables, moments, rankers)
+    hold_out = score_hold_out(log, tables, moments, rankers)
 
-    best = max(names, key=lambda name: formulas.mean(exam.ndcg(name)))
-    if not gate.can_judge(exam.ndcg(served), exam.users):
+    best = max(names, key=lambda name: formulas.mean(hold_out.ndcg(name)))
+    if not gate.can_judge(hold_out.ndcg(served), hold_out.users):
         notes.append(_UNJUDGED)
     elif fit and best != served:
-        settings, arrays = {"blend": {channels[best]: 1.0}}, {}
+        settings, arrays = EventSettings(blend={channels[best]: 1.0}), {}
         names.sort(key=lambda name: name != best)
         notes.append(f"The ranker lost to {best} on the hold-out, so this release serves that order.")
 
     counts = np.bincount(tables.index_of[log.item[log.time < split.since]], minlength=snapshot.items)
-    evaluation = evaluation_of(exam, names, snapshot, counts, _BY_TIME if timed else _AT_RANDOM)
-    evaluation.objectives = [contender(exam, objective, counts) for objective in compared]
+    evaluation = evaluation_of(hold_out, names, snapshot, counts, _BY_TIME if timed else _AT_RANDOM)
+    evaluation.objectives = [contender(hold_out, objective, counts) for objective in compared]
     evaluation.notes = notes
     if fit:
         evaluation.importance, evaluation.curves = fit.importance, fit.curves
         for part in evaluation.channels:
-            part.head_start = head_start.get(part.name, 0.0)
+            part.base_margin = base_margin.get(part.name, 0.0)
     return Choice(settings, arrays, evaluation)

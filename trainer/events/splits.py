@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array
-from rankq.shared.history import NO_TIME, WINDOW
+from rankq.shared.contract.history import NO_TIME, WINDOW
+from rankq.shared.numeric.arrays import Array
 from rankq.trainer.events.log import Log
 
 # Shares of the events, in order of time.
@@ -44,14 +44,14 @@ def learning_splits(log: Log) -> Iterator[Split]:
         horizon = float(times.max())
         yield from (Split(log, since, until, horizon) for since, until in times.T.tolist() if since < until)
     else:
-        rest = log.take(_lots(log) < _STOPPING_CUT)
+        rest = log.take(_draws(log) < _STOPPING_CUT)
         edges = np.linspace(0, _STOPPING_CUT, min(count, 8) + 1).tolist()
         yield from (_hiding(rest, low, high) for low, high in pairwise(edges))
 
 
 def stopping_split(log: Log) -> Split:
     if not log.has_times:
-        return _hiding(log.take(_lots(log) < _JUDGING_CUT), _STOPPING_CUT, _JUDGING_CUT)
+        return _hiding(log.take(_draws(log) < _JUDGING_CUT), _STOPPING_CUT, _JUDGING_CUT)
     since, until = _times_at(log, np.array([_STOPPING_CUT, _JUDGING_CUT])).tolist()
     return Split(log, since, until, until)
 
@@ -68,12 +68,12 @@ def _times_at(log: Log, shares: Array) -> Array:
     return np.asarray(np.quantile(log.time[counted], shares, method="higher"))
 
 
-def _lots(log: Log) -> Array:
-    return log.lot / 2**32
+def _draws(log: Log) -> Array:
+    return log.pair_hash / 2**32
 
 
 def _hiding(log: Log, low: float, high: float) -> Split:
     """Without times, a random share of each user's items plays the part of the future."""
-    lots = _lots(log)
-    hidden = (low <= lots) & (lots < high)
+    draws = _draws(log)
+    hidden = (low <= draws) & (draws < high)
     return Split(replace(log, time=np.where(hidden, _HIDDEN_TIME, NO_TIME)).in_order(), _HIDDEN_TIME, np.inf)

@@ -3,21 +3,24 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
-from rankq.shared.history import NO_TIME
-from rankq.shared.messages.fields import MOST_RESULTS
-from rankq.shared.recall import channel_types
-from rankq.shared.release import Release
-from rankq.shared.store import catalogue, events, releases, tallies, users
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.errors import CorruptRelease, InvalidInput, NoRelease
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.contract.messages.fields import MOST_RESULTS
+from rankq.shared.contract.release import EventRelease, Release
+from rankq.shared.signals.registry import channel_types
+from rankq.shared.store.events import events, users
+from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
-from rankq.trainer.evaluation import Evaluation
+from rankq.shared.store.metrics import tallies
+from rankq.shared.store.releases import releases
+from rankq.trainer.evaluation.results import Evaluation
 from rankq.trainer.events import checks
 from rankq.trainer.events.cut import Tables, tables_before
 from rankq.trainer.events.fitting import fit_rankers
@@ -29,16 +32,16 @@ from rankq.trainer.options import TrainOptions
 Report = Callable[[str], None]
 
 
-def train(store: Store, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+def train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRelease, str | None]:
     channel_types()  # loads SciPy's own BLAS, for the limit to cover it
     # BLAS threads crawl on a busy machine, and would make the tables depend on the number of cores.
     with threadpool_limits(1, "blas"):
         return _train(store, options, report)
 
 
-def _train(store: Store, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRelease, str | None]:
     live = _live_release(store, required=options.refresh)
-    grades = live.settings["grading"]["grades"] if live and options.refresh else options.grades
+    grades = live.settings.grading.grades if live and options.refresh else options.grades
     log = read_log(store, grades)
     report(_summary(log))
     report("Building the candidate tables")
@@ -48,9 +51,9 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[Release
     if live is None:
         return release, None
     report(f"Comparing with the live release, {live.id}")
-    verdict = checks.compare(log, release, live, options)
-    evaluation = choice.evaluation.model_copy(update={"notes": choice.evaluation.notes + verdict.notes})
-    return replace(release, evaluation=evaluation.model_dump()), verdict.objection
+    check = checks.compare(log, release, live, options)
+    evaluation = choice.evaluation.model_copy(update={"notes": choice.evaluation.notes + check.notes})
+    return replace(release, evaluation=evaluation.model_dump()), check.objection
 
 
 def read_log(store: Store, grades: dict[str, float]) -> Log:
@@ -69,26 +72,28 @@ def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Repo
     fitted = fit_rankers(log, tables.snapshot, options, report)
     report("Grading on the hold-out")
     choice = choose(split, log.has_times, fitted, features, options.seed)
-    return choice._replace(settings=choice.settings | {"hold_out": checks.hold_out_record(log, split)})
+    return choice._replace(
+        settings=choice.settings.model_copy(update={"hold_out": checks.hold_out_record(log, split)})
+    )
 
 
-def release_of(log: Log, tables: Tables, choice: Choice) -> Release:
+def release_of(log: Log, tables: Tables, choice: Choice) -> EventRelease:
     hottest_first = np.argsort(tables.index_of).tolist()
     available = (item for item in hottest_first if log.item_fields[item].get("available") is not False)
-    settings = choice.settings | {
+    settings = {
         "items": [log.item_ids[item] for item in hottest_first],
         "hot": [log.item_ids[item] for item, _ in zip(available, range(MOST_RESULTS), strict=False)],
         "signals": [signal.name for signal in tables.snapshot.signals],
-        "grading": asdict(log.grading),
+        "grading": log.grading,
         "exclude_seen": tables.exclude_seen,
         "trained_to": float(log.time.max()),
     }
     counts = np.bincount(log.item_numbers[log.item], minlength=len(log.item_ids)).astype(np.int32)
     arrays = choice.arrays | tables.snapshot.arrays() | {"item_counts": counts}
-    return Release("events", settings, arrays, choice.evaluation.model_dump())
+    return Release(choice.settings, arrays, choice.evaluation.model_dump()).with_settings(**settings)
 
 
-def _live_release(store: Store, required: bool) -> Release | None:
+def _live_release(store: Store, required: bool) -> EventRelease | None:
     """A live release that is corrupt must not stop the training that would replace it."""
     with suppress(*(() if required else (NoRelease, CorruptRelease))):
         live = releases.live(store)
@@ -98,7 +103,7 @@ def _live_release(store: Store, required: bool) -> Release | None:
     return None
 
 
-def _kept_ranker(live: Release) -> Choice:
+def _kept_ranker(live: EventRelease) -> Choice:
     arrays = {name: array for name, array in live.arrays.items() if name.startswith(("forest/", "booster"))}
     evaluation = Evaluation.model_validate(live.evaluation)
     evaluation.notes = ["The tables were refreshed. The ranker and its figures are the last full training's."]

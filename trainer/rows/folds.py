@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
-from rankq.shared.pseudonym import pseudonym
-from rankq.trainer.metrics.formulas import group_numbers
+from rankq.shared.contract.pseudonym import pseudonym
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.trainer.evaluation.formulas import group_numbers
 from rankq.trainer.rows.labelled import Rows
 
 FOLDS = 5

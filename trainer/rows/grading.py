@@ -1,18 +1,18 @@
 """Grades a release on labelled rows, beside the input order and the best single feature."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
-from rankq.shared.errors import InvalidInput
-from rankq.shared.release import Release
-from rankq.shared.row_ranker import SingleFeature, scorer_of
-from rankq.trainer.boosting import Groups
-from rankq.trainer.evaluation import RANKER, Contender, Evaluation
-from rankq.trainer.metrics import formulas
-from rankq.trainer.metrics.formulas import Ranking
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.release import RowRelease, RowSettings
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.shared.ranking.row_ranker import SingleFeature, scorer_of
+from rankq.trainer.evaluation import formulas
+from rankq.trainer.evaluation.formulas import Ranking
+from rankq.trainer.evaluation.results import RANKER, Contender, Evaluation
+from rankq.trainer.learning.groups import Groups
 from rankq.trainer.rows.folds import FOLDS, encode, folds_of
 from rankq.trainer.rows.labelled import Rows
 from rankq.trainer.rows.search import sample_of
@@ -31,42 +31,40 @@ class Graded(NamedTuple):
     best_feature: SingleFeature | None  # the last contender, unless all features are categories
 
 
-def scores(release: Release, rows: Rows, held_out: bool = False) -> Floats:
+def scores(release: RowRelease, rows: Rows, held_out: bool = False) -> Floats:
     """As a worker scores, or, `held_out`, by the part of the model that left out each query's fold.
 
     The rows of a fold that no part left out get NaN.
     """
     settings = release.settings
     row_folds = folds_of(rows.query_ids)[rows.queries] if held_out else np.full(len(rows.labels), FOLDS)
-    parts = {fold: scorer_of(release, trees) for fold, *trees in [*settings["parts"], [FOLDS]]}
+    parts = {fold: scorer_of(release, trees) for fold, *trees in [*map(list, settings.parts), [FOLDS]]}
     own = {name: rows.features[:, place] for place, name in enumerate(rows.names)}
-    for name in rows.categories.keys() | settings["categories"].keys():
-        if name in rows.categories and name in settings["categories"]:
-            known = {text: place for place, text in enumerate(settings["categories"][name])}
+    for name in rows.categories.keys() | settings.categories.keys():
+        if name in rows.categories and name in settings.categories:
+            known = {text: place for place, text in enumerate(settings.categories[name])}
             places = np.array([[known.get(text, np.nan) for text in rows.categories[name]]], np.float32)
             own[name] = encode(encode(own[name], places, 0), release.arrays[f"categories/{name}"], row_folds)
         else:
             own.pop(name, None)
-    absent = np.broadcast_to(np.float32(0 if settings["absent_is_zero"] else np.nan), len(rows.labels))
+    absent = np.broadcast_to(np.float32(0 if settings.absent_is_zero else np.nan), len(rows.labels))
     margins = np.full(len(rows.labels), np.nan, np.float32)
     for fold, part in parts.items():
         members = np.flatnonzero(row_folds == fold)
         for start in range(0, len(members), _BATCH):
             batch = members[start : start + _BATCH]
             margins[batch] = part.predict(
-                np.stack([own.get(name, absent)[batch] for name in settings["features"]])
+                np.stack([own.get(name, absent)[batch] for name in settings.features])
             )
     return margins
 
 
-def check_features(settings: dict[str, Any], rows: Rows, source: object) -> list[str]:
+def check_features(settings: RowSettings, rows: Rows, source: object) -> list[str]:
     """Refuse rows that lack what the model needs. Returns notes on what it ignores."""
-    lacking = set(settings["features"]) - set(settings["optional"]) - set(rows.names)
-    if lacking and not (
-        rows.absent_is_zero and settings["absent_is_zero"] and len(lacking) < len(rows.names)
-    ):
+    lacking = set(settings.features) - set(settings.optional) - set(rows.names)
+    if lacking and not (rows.absent_is_zero and settings.absent_is_zero and len(lacking) < len(rows.names)):
         raise InvalidInput(f"{source} lacks the feature {min(lacking)!r}, which every training row had.")
-    extra = set(rows.names) - set(settings["features"])
+    extra = set(rows.names) - set(settings.features)
     return [f"{len(extra):,} features of {source} are not in the model, and were ignored."] if extra else []
 
 

@@ -1,12 +1,14 @@
 """Labelled query-document rows in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats, Offsets, offsets_of
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.release import RowSettings
+from rankq.shared.numeric.arrays import Array, Floats, Offsets, offsets_of
 
 MOST_FEATURES = 2_000
 MOST_CELLS = 2_000_000_000
@@ -30,14 +32,15 @@ class Rows:
         """Where each query's rows are, once they are adjacent."""
         return offsets_of(np.bincount(self.queries, minlength=len(self.query_ids)))
 
-    def schema(self) -> dict[str, Any]:
+    def schema(self, parts: Sequence[tuple[int, int, int]] = ()) -> RowSettings:
         """What a release must know of its features."""
-        return {
-            "features": self.names,
-            "optional": self.optional,
-            "absent_is_zero": self.absent_is_zero,
-            "categories": self.categories,
-        }
+        return RowSettings(
+            features=self.names,
+            optional=self.optional,
+            absent_is_zero=self.absent_is_zero,
+            categories=self.categories,
+            parts=list(parts),
+        )
 
     def in_order(self, order: Array) -> Self:
         return replace(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.numeric.arrays import Array, Floats
 from rankq.trainer.rows.labelled import LARGEST, MOST_FEATURES, Rows, check_size, label_fault, numbered
 
 _START = re.compile(r"\s*+(\S++)\s++qid:(\S++)")

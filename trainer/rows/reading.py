@@ -7,8 +7,8 @@ from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
 
-from rankq.shared.errors import InvalidInput
-from rankq.trainer.files.options import ReadOptions
+from rankq.shared.contract.errors import InvalidInput
+from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.rows import letor, table
 from rankq.trainer.rows.labelled import Rows
 

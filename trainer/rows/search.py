@@ -13,12 +13,12 @@ import numpy as np
 import xgboost
 from scipy.ndimage import uniform_filter1d
 
-from rankq.shared.arrays import Array
-from rankq.trainer import boosting
-from rankq.trainer.boosting import Groups
-from rankq.trainer.metrics import formulas
+from rankq.shared.numeric.arrays import Array
+from rankq.trainer.evaluation import formulas
+from rankq.trainer.learning import boosting
+from rankq.trainer.learning.groups import Groups
+from rankq.trainer.learning.parameters import by_main_name
 from rankq.trainer.options import OBJECTIVES, Objective, TrainOptions
-from rankq.trainer.parameters import by_main_name
 from rankq.trainer.rows.folds import FOLDS
 
 _FIRST_SHAPE = {"max_depth": 4, "eta": 0.05}

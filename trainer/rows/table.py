@@ -8,11 +8,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
-from rankq.shared.errors import InvalidInput
-from rankq.trainer.files import cells, numbers, reading
-from rankq.trainer.files.columns import Kind, Names, plain
-from rankq.trainer.files.options import ReadOptions
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.trainer.io import cells, numbers, reading
+from rankq.trainer.io.columns import Kind, Names, plain
+from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.rows.labelled import LARGEST, Rows, check_size, label_fault, numbered
 
 ROWS = Kind(
@@ -58,7 +58,7 @@ class _Reader:
     """Every column is first read as numbers. Only those that fail are read again, as text."""
 
     def __init__(
-        self, db: reading.Database, table: reading.Table, options: ReadOptions, line_of: LineOf
+        self, db: reading.Database, table: reading.TextFile, options: ReadOptions, line_of: LineOf
     ) -> None:
         self.db, self.table, self.options, self.line_of = db, table, options, line_of
         self.header = table.header

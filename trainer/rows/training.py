@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.arrays import Array, Floats
-from rankq.shared.errors import CorruptRelease, InvalidInput, NoRelease
-from rankq.shared.forest import Forest
-from rankq.shared.release import Release
-from rankq.shared.row_ranker import SingleFeature
-from rankq.shared.store import releases
+from rankq.shared.contract.errors import CorruptRelease, InvalidInput, NoRelease
+from rankq.shared.contract.release import Release, RowRelease
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.shared.numeric.forest import Forest
+from rankq.shared.ranking.row_ranker import SingleFeature
 from rankq.shared.store.keys import Store
-from rankq.trainer import boosting, gate
-from rankq.trainer.evaluation import Contender, Evaluation
-from rankq.trainer.files.options import ReadOptions
-from rankq.trainer.metrics import formulas
+from rankq.shared.store.releases import releases
+from rankq.trainer.evaluation import formulas, gate
+from rankq.trainer.evaluation.results import Contender, Evaluation
+from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.learning import boosting
+from rankq.trainer.learning.groups import Groups
 from rankq.trainer.options import TrainOptions
 from rankq.trainer.rows import grading
 from rankq.trainer.rows.folds import category_numbers, encode, folds_of
@@ -39,34 +40,34 @@ class Files(NamedTuple):
     categories: Collection[str] = ()
 
 
-def train(store: Store, files: Files, options: TrainOptions, report: Report) -> tuple[Release, str | None]:
+def train(store: Store, files: Files, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
     live = _live_release(store)
     rows, places = read_grouped(files.rows, files.options, files.categories)
     report(f"{files.rows}: {rows.summary()}")
-    exam, method = rows, "Each query was graded by the part of the model that left out its fold."
+    hold_out, method = rows, "Each query was graded by the part of the model that left out its fold."
     notes = list(rows.notes)
     if files.validation:
-        exam, places = read_grouped(files.validation, files.options, rows.categories, rows.names)
-        report(f"{files.validation}: {exam.summary()}")
-        notes += grading.check_features(rows.schema(), exam, files.validation)
+        hold_out, places = read_grouped(files.validation, files.options, rows.categories, rows.names)
+        report(f"{files.validation}: {hold_out.summary()}")
+        notes += grading.check_features(rows.schema(), hold_out, files.validation)
         method = "Graded on the validation file, which took no part in fitting."
-        if shared := len(set(rows.query_ids) & set(exam.query_ids)):
+        if shared := len(set(rows.query_ids) & set(hold_out.query_ids)):
             notes.append(
                 f"{shared:,} query ids are in both files. If the queries are the same, the figures flatter."
             )
     release, found = fit(rows, options, report)
 
     report("Grading")
-    margins = grading.scores(release, exam, held_out=not files.validation)
-    graded = grading.grade(exam, margins, places, method, rows.names)
+    margins = grading.scores(release, hold_out, held_out=not files.validation)
+    graded = grading.grade(hold_out, margins, places, method, rows.names)
     evaluation = _with_details(graded.evaluation, found, rows.names, options.compare, notes)
     if winner := _winning_feature(graded):
-        release = _serving(winner, release, exam, evaluation)
-        margins = grading.scores(release, exam, held_out=not files.validation)
-    lifts = _lifts(exam, margins)
-    objection = _objection(release, live, exam, lifts, evaluation.notes) if live else None
-    settings = release.settings | {"lift": formulas.bootstrap(lifts).low}
-    return replace(release, settings=settings, evaluation=evaluation.model_dump()), objection
+        release = _serving(winner, release, hold_out, evaluation)
+        margins = grading.scores(release, hold_out, held_out=not files.validation)
+    lifts = _lifts(hold_out, margins)
+    objection = _objection(release, live, hold_out, lifts, evaluation.notes) if live else None
+    release = release.with_settings(lift=formulas.bootstrap(lifts).low)
+    return replace(release, evaluation=evaluation.model_dump()), objection
 
 
 def read_grouped(
@@ -80,11 +81,9 @@ def read_grouped(
     return rows.in_order(places), places
 
 
-def fit(rows: Rows, options: TrainOptions, report: Report) -> tuple[Release, Found]:
+def fit(rows: Rows, options: TrainOptions, report: Report) -> tuple[RowRelease, Found]:
     folds = folds_of(rows.query_ids)
-    groups = boosting.Groups(
-        rows.features.copy() if rows.categories else rows.features, rows.labels, rows.offsets
-    )
+    groups = Groups(rows.features.copy() if rows.categories else rows.features, rows.labels, rows.offsets)
     if (teaching := int(can_teach(groups).sum())) < 2:
         raise InvalidInput(
             f"Only {teaching} of {len(folds):,} queries have rows whose labels differ. An order is learnt "
@@ -110,7 +109,7 @@ def fit(rows: Rows, options: TrainOptions, report: Report) -> tuple[Release, Fou
             "Give more rows or other features, or try another objective."
         )
     forest = Forest.from_booster(*boosters, weights=weights)
-    return Release("rows", rows.schema() | {"parts": parts}, arrays | forest.arrays(), {}), found
+    return Release(rows.schema(parts), arrays | forest.arrays(), {}), found
 
 
 def _with_details(
@@ -145,13 +144,15 @@ def _winning_feature(graded: grading.Graded) -> SingleFeature | None:
     return graded.best_feature if gate.clearly_worse(ranker, last, tolerance=0) else None
 
 
-def _serving(feature: SingleFeature, release: Release, exam: Rows, evaluation: Evaluation) -> Release:
+def _serving(
+    feature: SingleFeature, release: RowRelease, hold_out: Rows, evaluation: Evaluation
+) -> RowRelease:
     evaluation.contenders.insert(0, evaluation.contenders.pop())
     evaluation.roc, evaluation.samples = [], {}  # they were the ranker's
     evaluation.notes.append("The feature's lead is beyond chance, so this release serves its order.")
     # A validation file may have its columns in another order.
-    place = release.settings["features"].index(exam.names[feature.place])
-    return replace(release, settings=release.settings | {"single_feature": [place, feature.sign]})
+    place = release.settings.features.index(hold_out.names[feature.place])
+    return release.with_settings(single_feature=[place, feature.sign])
 
 
 def _ndcg(rows: Rows, margins: Floats) -> Array:
@@ -166,14 +167,16 @@ def _lifts(rows: Rows, margins: Floats) -> Array:
     return np.asarray(_ndcg(rows, margins) - by_chance)
 
 
-def _objection(release: Release, live: Release, exam: Rows, lifts: Array, notes: list[str]) -> str | None:
-    if dropped := sorted(set(live.settings["features"]) - set(release.settings["features"])):
+def _objection(
+    release: RowRelease, live: RowRelease, hold_out: Rows, lifts: Array, notes: list[str]
+) -> str | None:
+    if dropped := sorted(set(live.settings.features) - set(release.settings.features)):
         notes.append(
             f"It lacks {len(dropped):,} of the live release's features, such as {dropped[0]!r}. "
             "A call that still gives one will be refused."
         )
     # The live release may have trained on these very queries, so both use only the part that left each out.
-    ours, theirs = (_ndcg(exam, grading.scores(one, exam, held_out=True)) for one in (release, live))
+    ours, theirs = (_ndcg(hold_out, grading.scores(one, hold_out, held_out=True)) for one in (release, live))
     if gate.can_judge(ours - theirs):
         both = ~np.isnan(ours - theirs)
         comparison = f"NDCG@10 is {ours[both].mean():.4f}, against {theirs[both].mean():.4f} for {live.id}"
@@ -183,7 +186,7 @@ def _objection(release: Release, live: Release, exam: Rows, lifts: Array, notes:
     else:
         notes.append(f"There are too few queries to compare with the live release, {live.id}.")
     # Where the labels themselves are broken, both do badly on them.
-    lift, before = formulas.bootstrap(lifts), live.settings["lift"]
+    lift, before = formulas.bootstrap(lifts), live.settings.lift
     if gate.can_judge(lifts) and before > 0 and lift.high < _LEAST_LIFT * before:
         return (
             f"it beats a random order by {lift.mean:.3f} NDCG@10, and the live release did by at least "
@@ -192,7 +195,7 @@ def _objection(release: Release, live: Release, exam: Rows, lifts: Array, notes:
     return None
 
 
-def _live_release(store: Store) -> Release | None:
+def _live_release(store: Store) -> RowRelease | None:
     """A live release that is corrupt must not stop the training that would replace it."""
     with suppress(NoRelease, CorruptRelease):
         live = releases.live(store)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from rq.queue import Queue
 from rq.suspension import WORKERS_SUSPENDED
 
-from rankq.shared.errors import InvalidInput, JobFailed
-from rankq.shared.messages import calls
-from rankq.shared.messages.fields import LARGEST_RANK_REQUEST
-from rankq.shared.messages.requests import Request
+from rankq.shared.contract.errors import InvalidInput, JobFailed
+from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST
+from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 
@@ -108,7 +108,7 @@ class Claimed(NamedTuple):
         return calls.decode(self.data), enqueued_at.timestamp()
 
 
-class Batch(NamedTuple):
+class JobBatch(NamedTuple):
     lease: str  # the worker's name, a dash and a number
     started_at: str
     jobs: list[Claimed]
@@ -120,7 +120,7 @@ class Batch(NamedTuple):
         return self.lease.rpartition("-")[0]
 
 
-def claim(store: Store, queues: list[str], worker: str, number: int, wait: float = 0.0) -> Batch:
+def claim(store: Store, queues: list[str], worker: str, number: int, wait: float = 0.0) -> JobBatch:
     """Take what is there, earlier queues first. `wait` is for the first queue to hold a job."""
     lease = f"{worker}-{number}"
     keys = layout.lease_key(store, worker), WORKERS_SUSPENDED
@@ -136,7 +136,7 @@ def claim(store: Store, queues: list[str], worker: str, number: int, wait: float
     if waited and isinstance(waited[0], Exception) and not (rows or dropped):
         raise waited[0]
     jobs = [Claimed(queues[place], *fields) for place, *fields in rows]
-    return Batch(lease, layout.stamp(), jobs, dropped, bool(suspended))
+    return JobBatch(lease, layout.stamp(), jobs, dropped, bool(suspended))
 
 
 def wait_for_job(store: Store, queue: str, seconds: float) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic_core import from_json, to_json
 from rq.queue import Queue
 
-from rankq.shared.errors import InvalidInput
-from rankq.shared.messages import calls
-from rankq.shared.messages.requests import Request
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 
@@ -75,7 +75,7 @@ def forget(store: Store, user_ids: Collection[str]) -> None:
 def anonymise(store: Store, job_id: bytes, request: Request) -> bool:
     """Rewrite a job as a visitor's, unless it has ended."""
     data = calls.encode(request.without_user())
-    return bool(store.redis.eval(_ANONYMISE, 0, job_id, data, calls.FUNCTIONS[type(request)]))
+    return bool(store.run(_ANONYMISE, 0, job_id, data, calls.FUNCTIONS[type(request)]))
 
 
 def _names_user(data: bytes, user_ids: Collection[str], word: re.Pattern[bytes]) -> bool:
@@ -127,7 +127,7 @@ def _members(store: Store, key: str) -> Iterator[list[bytes]]:
 def _payloads(store: Store, queue: Queue) -> Iterator[tuple[bytes, bytes]]:
     for job_ids in _job_ids(store, queue):
         while job_ids:
-            payloads = store.redis.eval(_PAYLOADS, 0, *job_ids[:_PAGE])
+            payloads = store.run(_PAYLOADS, 0, *job_ids[:_PAGE])
             yield from zip(job_ids, payloads, strict=False)
             job_ids = job_ids[len(payloads) :]
 

@@ -16,12 +16,13 @@ from rq.repeat import Repeat
 from rq.results import Result
 from rq.serializers import JSONSerializer
 
-from rankq.shared.messages import calls
-from rankq.shared.messages.fields import LARGEST_RANK_REQUEST
-from rankq.shared.store import lists, log, tombstones
+from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST
+from rankq.shared.store import lists, tombstones
 from rankq.shared.store.jobs import layout
-from rankq.shared.store.jobs.claiming import Batch, Claimed
+from rankq.shared.store.jobs.claiming import Claimed, JobBatch
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
 
 logger = logging.getLogger("rankq")
 
@@ -86,7 +87,9 @@ class Success(NamedTuple):
     log_entry: bytes  # or empty
 
 
-def finish(store: Store, batch: Batch, queue: str, successes: Sequence[Success]) -> tuple[int, list[Claimed]]:
+def finish(
+    store: Store, batch: JobBatch, queue: str, successes: Sequence[Success]
+) -> tuple[int, list[Claimed]]:
     """Write results, stored lists and impressions for one model and queue.
 
     Returns how many were written, and the jobs that were not because their user is forgotten.
@@ -104,14 +107,14 @@ def finish(store: Store, batch: Batch, queue: str, successes: Sequence[Success])
             log_entry,
         )
     keys = tombstones.key(store), log.served_key(store), log.state_key(store)
-    answered, notes = store.redis.eval(_FINISH, len(keys), *keys, *arguments)
+    answered, notes = store.run(_FINISH, len(keys), *keys, *arguments)
     for place, note in notes:
         if note == _SEQUEL:
             run_sequel(store, queue, successes[place].job.id, batch.lease)
     return answered, [successes[place].job for place, note in notes if note == _FORGOTTEN]
 
 
-def fail(store: Store, batch: Batch, claimed: Claimed, reason: str) -> None:
+def fail(store: Store, batch: JobBatch, claimed: Claimed, reason: str) -> None:
     """RQ's own way: retry the job if it asks for that, or move it to the failed registry."""
     queue = layout.rq_queue(store, claimed.queue)
     key = layout.job_key(claimed.id)

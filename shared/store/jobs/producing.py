@@ -13,9 +13,9 @@ from rq.queue import Queue
 from rq.results import Result
 from rq.serializers import JSONSerializer
 
-from rankq.shared import errors
-from rankq.shared.messages import calls
-from rankq.shared.messages.requests import Request
+from rankq.shared.contract import errors
+from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store import models
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
@@ -125,7 +125,7 @@ def _push(
         _check_memory(store, made)
     keys = Queue.redis_queues_keys, layout.queues_key(store)
     for page in pages:
-        if not store.redis.eval(_ENQUEUE, 2, *keys, queue, layout.stamp(now), room_for, most, wait, *page):
+        if not store.run(_ENQUEUE, 2, *keys, queue, layout.stamp(now), room_for, most, wait, *page):
             raise errors.QueueFull(
                 f"Queue {queue!r} is full: it may hold {most:,} jobs. Start more workers, or try again later."
             )
@@ -157,7 +157,7 @@ def _pages(made: list[_Call]) -> Iterator[list[str | bytes]]:
 
 def _look(store: Store, queue: str, job_id: str, withdraw: bool) -> tuple[bytes, bytes, dict[bytes, bytes]]:
     """The job's status, and the id and fields of its newest result."""
-    status, results = store.redis.eval(_LOOK, 0, queue, job_id, int(withdraw))
+    status, results = store.run(_LOOK, 0, queue, job_id, int(withdraw))
     newest, fields = results[0] if results else (b"0-0", [])
     return status, newest, dict(zip(fields[::2], fields[1::2], strict=True))
 

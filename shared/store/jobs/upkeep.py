@@ -53,7 +53,7 @@ return {{requeued, unfinished}}
 
 def run(store: Store, queue: str) -> int:
     """Returns how many jobs it took back from dead workers."""
-    requeued, unfinished = store.redis.eval(_UPKEEP, 0, queue, layout.lease_key(store, ""), layout.stamp())
+    requeued, unfinished = store.run(_UPKEEP, 0, queue, layout.lease_key(store, ""), layout.stamp())
     for job_id, lease in unfinished:
         finishing.run_sequel(store, queue, job_id, lease.decode())
     return int(requeued)
@@ -65,7 +65,7 @@ def in_hand(store: Store, queue: str) -> int:
 
 
 def tidy(store: Store, queue_name: str) -> None:
-    """RQ's own chores, which are rarely needed."""
+    """RQ's own clean-ups, which are rarely needed."""
     queue = layout.rq_queue(store, queue_name)
     queue.failed_job_registry.cleanup()
     queue.ready_job_registry.cleanup()

@@ -21,7 +21,7 @@ from rankq.cli import (
     worker,
 )
 from rankq.cli.common import err, out, printable
-from rankq.shared.errors import RankqError
+from rankq.shared.contract.errors import RankqError
 
 app = typer.Typer(
     no_args_is_help=True,

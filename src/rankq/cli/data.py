@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankq.cli.common import Model, err, is_csv, open_store, out, printable
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from rankq.shared.store.keys import Store
-    from rankq.trainer.files.options import ReadOptions
-    from rankq.trainer.files.report import Report
+    from rankq.trainer.io.options import ReadOptions
+    from rankq.trainer.io.report import Report
 
 Events = Annotated[
     list[Path] | None, typer.Option("--events", metavar="FILE", help="A file of events. May be repeated.")
@@ -53,7 +53,7 @@ def read_options(
     decimal: str | None = None,
     dry_run: bool = False,
 ) -> "ReadOptions":
-    from rankq.trainer.files.options import ReadOptions
+    from rankq.trainer.io.options import ReadOptions
 
     pairs = [pair.partition("=") for text in columns or () for pair in text.split(",")]
     if not all(equals for _, equals, _ in pairs):
@@ -86,7 +86,7 @@ def run_import(
     """Import the files, if there are any, and print what became of their rows."""
     if not (events or items or users):
         return []
-    from rankq.trainer.files.importing import import_files
+    from rankq.trainer.io.importing import import_files
 
     with err.status("Reading") as status:
 
@@ -148,7 +148,7 @@ def export(
     model: Model = "default",
 ) -> None:
     """Write a model's events, items and users as CSV. `rankq import` reads them back."""
-    from rankq.trainer.files import columns, exporting
+    from rankq.trainer.io import columns, exporting
 
     if not (folder or events or items or users):
         raise InvalidInput("Say where to write: rankq export FOLDER, or --events, --items and --users.")

@@ -11,12 +11,12 @@ from rankq.cli import data
 from rankq.cli.common import err, out, printable
 from rankq.cli.evaluation_tables import print_table
 from rankq.cli.train import Progress
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rankq.demo.sandbox import Sandbox
-    from rankq.shared.messages.results import Result
-    from rankq.shared.release import Release
+    from rankq.shared.contract.messages.results import Result
+    from rankq.shared.contract.release import EventRelease
 
 _ROUNDS = 50  # fewer than a real training may take, to stay under a minute
 
@@ -83,9 +83,9 @@ def demo(
     progress("Done")
 
 
-def _train(sandbox: "Sandbox", progress: Progress) -> "Release":
-    from rankq.trainer import gate
-    from rankq.trainer.evaluation import Evaluation
+def _train(sandbox: "Sandbox", progress: Progress) -> "EventRelease":
+    from rankq.trainer.evaluation import gate
+    from rankq.trainer.evaluation.results import Evaluation
     from rankq.trainer.events.training import train
     from rankq.trainer.options import TrainOptions
 
@@ -99,7 +99,7 @@ def _train(sandbox: "Sandbox", progress: Progress) -> "Release":
 
 
 def _show_one_user(sandbox: "Sandbox") -> None:
-    from rankq.shared.messages.requests import ScoreRequest
+    from rankq.shared.contract.messages.requests import ScoreRequest
 
     user_id, history = sandbox.typical_user()
     out.print(f"The recent history of user {printable(user_id)}, oldest first:")
@@ -130,9 +130,9 @@ def _print_list(sandbox: "Sandbox", result: "Result", remarks: list[str]) -> Non
 
 def _report(sandbox: "Sandbox", until: float, html: Path, title: str) -> None:
     from rankq.cli.metrics import print_summary
-    from rankq.trainer.metrics.job import MetricsJob
-    from rankq.trainer.metrics.report import write_online
-    from rankq.trainer.metrics.summary import summarise
+    from rankq.trainer.online.job import MetricsJob
+    from rankq.trainer.online.summary import summarise
+    from rankq.trainer.reports.html import write_online
 
     MetricsJob(sandbox.store).run()
     summary = summarise(sandbox.store, until=until)

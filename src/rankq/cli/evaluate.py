@@ -9,7 +9,7 @@ from rankq.cli import data
 from rankq.cli.common import Json, Model, err, open_store, out, printable
 from rankq.cli.evaluation_tables import print_metrics
 from rankq.cli.train import Html, write_page
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rankq.trainer.rows.grading import Graded
@@ -32,7 +32,7 @@ def evaluate(
     decimal: data.Decimal = None,
 ) -> None:
     """Grade a model on labelled rows. The input order and the best single feature stand beside it."""
-    from rankq.shared.store import releases
+    from rankq.shared.store.releases import releases
     from rankq.trainer.rows import grading
     from rankq.trainer.rows.training import read_grouped
 
@@ -44,12 +44,12 @@ def evaluate(
             f"Model {model!r} was trained on events. See `rankq releases {graded_release.id}`."
         )
     settings = graded_release.settings
-    labelled, places = read_grouped(rows, options, settings["categories"], settings["features"])
+    labelled, places = read_grouped(rows, options, settings.categories, settings.features)
     err.print(printable(f"{rows}: {labelled.summary()}"), soft_wrap=True)
     notes = grading.check_features(settings, labelled, rows)
     margins = grading.scores(graded_release, labelled)
     method = f"Release {graded_release.id} on {rows.name}."
-    graded = grading.grade(labelled, margins, places, method, settings["features"])
+    graded = grading.grade(labelled, margins, places, method, settings.features)
     graded.evaluation.notes = notes
     if per_query:
         _write_queries(per_query, labelled.query_ids, graded)
@@ -67,8 +67,8 @@ def _write_queries(path: Path, query_ids: list[str], graded: "Graded") -> None:
     """A query with nothing relevant has empty cells."""
     from math import isnan
 
-    from rankq.trainer.evaluation import RANKER
-    from rankq.trainer.files.writing import write_csv
+    from rankq.trainer.evaluation.results import RANKER
+    from rankq.trainer.io.writing import write_csv
 
     baselines = {
         f"ndcg@10 of {name}": own["ndcg@10"] for name, own in graded.by_query.items() if name != RANKER

@@ -10,7 +10,7 @@ from rich.table import Table
 from rankq.cli.common import out, printable
 
 if TYPE_CHECKING:
-    from rankq.trainer.evaluation import Contender, Evaluation
+    from rankq.trainer.evaluation.results import Contender, Evaluation
 
 FEATURES_SHOWN = 10
 METRICS_ACROSS = 4  # more would not fit 80 columns
@@ -33,14 +33,14 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         ["Feature", "Share of gain"], ((name, f"{share:.1%}") for name, share in top_features if share)
     )
     print_table(
-        ["Channel", "Recalled", "Only by it", "In the top 10", "Head start"],
+        ["Channel", "Recalled", "Only by it", "In the top 10", "Base margin"],
         (
             (
                 part.name,
                 f"{part.recall:.1%}",
                 f"{part.only:.1%}",
                 f"{part.served:.1%}",
-                f"{part.head_start:.2f}",
+                f"{part.base_margin:.2f}",
             )
             for part in evaluation.channels
         ),

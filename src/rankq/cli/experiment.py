@@ -6,7 +6,7 @@ import typer
 
 from rankq.cli.common import Json, Model, open_store, out
 from rankq.cli.metrics import print_verdict
-from rankq.shared.errors import InvalidInput, NoRelease
+from rankq.shared.contract.errors import InvalidInput, NoRelease
 
 app = typer.Typer(no_args_is_help=True, help="Compare a release with the live one on real users.")
 
@@ -18,7 +18,7 @@ def start(
     model: Model = "default",
 ) -> None:
     """Serve a release to a share of the users."""
-    from rankq.shared.store import experiments, releases
+    from rankq.shared.store.releases import experiments, releases
 
     store = open_store(model)
     live = releases.live_id(store)
@@ -35,9 +35,9 @@ def start(
 @app.command()
 def status(model: Model = "default", as_json: Json = False) -> None:
     """Count the log, and say which release wins. Look as often as you like."""
-    from rankq.shared.store.ledger import consistently
-    from rankq.trainer.metrics import summary
-    from rankq.trainer.metrics.job import MetricsJob
+    from rankq.shared.store.metrics.ledger import consistently
+    from rankq.trainer.online import summary
+    from rankq.trainer.online.job import MetricsJob
 
     store = open_store(model)
     MetricsJob(store).run()
@@ -55,7 +55,7 @@ def status(model: Model = "default", as_json: Json = False) -> None:
 @app.command()
 def stop(model: Model = "default") -> None:
     """Return all users to the live release."""
-    from rankq.shared.store import experiments, releases
+    from rankq.shared.store.releases import experiments, releases
 
     store = open_store(model)
     if experiments.stop(store) is None:
@@ -66,7 +66,7 @@ def stop(model: Model = "default") -> None:
 @app.command()
 def promote(model: Model = "default") -> None:
     """Make the experiment's release live for all users."""
-    from rankq.shared.store import experiments, releases
+    from rankq.shared.store.releases import experiments, releases
 
     store = open_store(model)
     experiment = experiments.last(store)

@@ -6,7 +6,7 @@ from rankq.cli.common import Json, Model, open_store, out, printable
 from rankq.cli.rules import json_object
 
 if TYPE_CHECKING:
-    from rankq.shared.messages.explanations import ExplainedItem
+    from rankq.shared.contract.messages.explanations import ExplainedItem
 
 _FEATURES = 4
 
@@ -23,8 +23,8 @@ def explain(
     model: Model = "default",
 ) -> None:
     """Say why each item is recommended, or why one is not. It needs no worker, and logs nothing."""
-    from rankq.shared.messages.explanations import Explanation
-    from rankq.shared.messages.requests import ExplainRequest
+    from rankq.shared.contract.messages.explanations import Explanation
+    from rankq.shared.contract.messages.requests import ExplainRequest
     from rankq.worker.scoring import Scorer
 
     given = {"user_id": user, "item_id": item, "n": n}

@@ -9,13 +9,13 @@ import typer
 from rankq.cli.common import Json, err, open_store, out, printable
 from rankq.cli.evaluation_tables import print_table
 from rankq.cli.schedule import Every, repeat, seconds_in
-from rankq.shared.errors import InvalidInput, RankqError
+from rankq.shared.contract.errors import InvalidInput, RankqError
 
 if TYPE_CHECKING:
     from rankq.shared.store.keys import Store
-    from rankq.trainer.metrics.job import MetricsJob
-    from rankq.trainer.metrics.summary import Summary
-    from rankq.trainer.metrics.verdict import Verdict
+    from rankq.trainer.online.job import MetricsJob
+    from rankq.trainer.online.summary import Summary
+    from rankq.trainer.online.verdict import Verdict
 
 _MOMENT = "A date or time in ISO 8601 (UTC unless it says), Unix seconds, or an age such as 7d."
 _QUALITY = ("ndcg@10", "map", "mrr", "coverage", "popularity", "fallbacks", "latency_p50_ms")
@@ -35,7 +35,7 @@ def metrics(
     every: Every = None,
 ) -> None:
     """Count what was served and what users did, and report it."""
-    from rankq.trainer.metrics.summary import summarise
+    from rankq.trainer.online.summary import summarise
 
     _period(since, until)
     store = open_store("default" if model is None else model)
@@ -48,7 +48,7 @@ def metrics(
             return
         summary = summarise(store, *_period(since, until))
         if html:
-            from rankq.trainer.metrics.report import write_online
+            from rankq.trainer.reports.html import write_online
 
             write_online(html, summary, f"rankq metrics: {store.model}")
             err.print(f"Wrote {printable(html)}", soft_wrap=True)
@@ -64,7 +64,7 @@ def metrics(
 
 def print_summary(summary: "Summary", in_full: bool = True) -> None:
     """The conclusion comes last, so that it stays on the screen."""
-    from rankq.trainer.metrics import tables
+    from rankq.trainer.reports import tables
 
     if in_full and summary.overall["requests"]:
         for pair in zip(
@@ -80,7 +80,7 @@ def print_summary(summary: "Summary", in_full: bool = True) -> None:
 
 
 def print_verdict(verdict: "Verdict") -> None:
-    from rankq.trainer.metrics import tables
+    from rankq.trainer.reports import tables
 
     out.print(f"Experiment {verdict.experiment.number} ({verdict.experiment.ending or 'running'})")
     print_table(*tables.arms(verdict))
@@ -88,8 +88,9 @@ def print_verdict(verdict: "Verdict") -> None:
 
 
 def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> None:
-    from rankq.shared.store import log, models
-    from rankq.trainer.metrics.job import MetricsJob
+    from rankq.shared.store import models
+    from rankq.shared.store.metrics import log
+    from rankq.trainer.online.job import MetricsJob
 
     # The reported model comes last, so that its failure cannot leave another uncounted.
     others = [name for name in models.names(store) if all_models and name != store.model]
@@ -117,7 +118,7 @@ def _period(since: str | None, until: str | None) -> tuple[float | None, float |
 def _moment(option: str, text: str | None) -> float | None:
     from pydantic import TypeAdapter
 
-    from rankq.shared.messages.fields import Time
+    from rankq.shared.contract.messages.fields import Time
 
     if text is None:
         return None

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankq.cli.common import Json, Model, err, is_csv, open_store, out, printable
-from rankq.shared.errors import InvalidInput, RankqError
+from rankq.shared.contract.errors import InvalidInput, RankqError
 
 if TYPE_CHECKING:
-    from rankq.shared.messages.requests import Request
+    from rankq.shared.contract.messages.requests import Request
     from rankq.shared.store.keys import Store
 
 _BATCH = 128
@@ -57,7 +57,7 @@ def _check_target(target: Path, requests: Path | None) -> None:
 
 
 def _write(results: Iterator[bytes], target: Path | None) -> None:
-    from rankq.trainer.files.writing import replacing, write_csv
+    from rankq.trainer.io.writing import replacing, write_csv
 
     lines = (result + b"\n" for result in results)
     if target is None:
@@ -75,7 +75,7 @@ def _write(results: Iterator[bytes], target: Path | None) -> None:
 
 
 def _one(user: str | None, defaults: dict[str, object]) -> tuple[str, "Request"]:
-    from rankq.shared.messages.requests import ScoreRequest
+    from rankq.shared.contract.messages.requests import ScoreRequest
 
     return "", ScoreRequest.checked(defaults | {"user_id": user})
 
@@ -84,7 +84,7 @@ def _read(path: Path, defaults: dict[str, object]) -> list[tuple[str, "Request"]
     """Each request, with the words that place it in an error. All are checked before any is answered."""
     from pydantic_core import from_json
 
-    from rankq.shared.messages.requests import RankRequest, ScoreRequest, SimilarRequest
+    from rankq.shared.contract.messages.requests import RankRequest, ScoreRequest, SimilarRequest
 
     requests: list[tuple[str, Request]] = []
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
@@ -130,7 +130,7 @@ def _look_up(store: "Store", requests: list[tuple[str, "Request"]]) -> Iterator[
 
 
 def _all_lists(store: "Store", n: int, quiet: bool) -> Iterator[list[bytes]]:
-    from rankq.worker.ahead import store_all_lists
+    from rankq.worker.precompute import store_all_lists
     from rankq.worker.scoring import Scorer
 
     count = 0
@@ -145,7 +145,7 @@ def _all_lists(store: "Store", n: int, quiet: bool) -> Iterator[list[bytes]]:
 def _print_table(store: "Store", user: str, n: int) -> None:
     from rich.table import Table
 
-    from rankq.shared.messages.results import Result
+    from rankq.shared.contract.messages.results import Result
     from rankq.worker.scoring import Scorer
 
     scorer = Scorer(store)

@@ -10,7 +10,7 @@ from rankq.cli.evaluation_tables import print_evaluation, print_table
 
 if TYPE_CHECKING:
     from rankq.shared.store.keys import Store
-    from rankq.shared.store.releases import Manifest
+    from rankq.shared.store.releases.releases import Manifest
 
 
 def releases(
@@ -23,8 +23,8 @@ def releases(
     as_json: Json = False,
 ) -> None:
     """List the stored releases with their figures."""
-    from rankq.shared.store import releases as stored
-    from rankq.trainer.evaluation import Evaluation
+    from rankq.shared.store.releases import releases as stored
+    from rankq.trainer.evaluation.results import Evaluation
 
     store = open_store(model)
     if promote:
@@ -48,8 +48,8 @@ def rollback(
     model: Model = "default",
 ) -> None:
     """Return to an earlier release. Trainings are then kept from replacing it."""
-    from rankq.shared.store import experiments
-    from rankq.shared.store import releases as stored
+    from rankq.shared.store.releases import experiments
+    from rankq.shared.store.releases import releases as stored
 
     store = open_store(model)
     target = stored.rollback(store, release)
@@ -60,7 +60,7 @@ def rollback(
 
 
 def announce_live(store: "Store", release_id: str) -> None:
-    from rankq.shared.store import experiments
+    from rankq.shared.store.releases import experiments
 
     waiting = " It is served once the running experiment ends." if experiments.current(store) else ""
     out.print(f"Release {release_id} is live.{waiting}", soft_wrap=True)
@@ -70,8 +70,8 @@ _ON_HOLD = "Rolled back: new releases are stored but not made live until `rankq 
 
 
 def _print_listing(store: "Store", as_json: bool) -> None:
-    from rankq.shared.store import experiments
-    from rankq.shared.store import releases as stored
+    from rankq.shared.store.releases import experiments
+    from rankq.shared.store.releases import releases as stored
 
     listing, live = stored.listing(store), stored.live_id(store)
     states: dict[str | None, str] = {listed.id: "refused" for listed in listing if listed.objection}

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from rankq.cli.common import Model, err, open_store
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 
 _EXAMPLE = '{"exclude_tags": ["adult"], "caps": {"brand": 2}}'
 
@@ -17,7 +17,7 @@ def rules(
     model: Model = "default",
 ) -> None:
     """Show or set the rules that a model applies to every request."""
-    from rankq.shared import default_rules
+    from rankq.shared.serving.rules import default_rules
 
     if clear and new is not None:
         raise InvalidInput("Give --set or --clear, not both.")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rankq.cli.common import err, printable
-from rankq.shared.errors import InvalidInput, RankqError
+from rankq.shared.contract.errors import InvalidInput, RankqError
 
 Every = Annotated[
     str | None, typer.Option(metavar="PERIOD", help="Repeat, such as every 30s, 15m, 1h or 1d.")
@@ -52,7 +52,7 @@ def _survive(run: Callable[[], object]) -> bool:
     """Whether the run got to its end. A refused release did."""
     from redis import RedisError
 
-    from rankq.shared.errors import ReleaseRefused
+    from rankq.shared.contract.errors import ReleaseRefused
     from rankq.shared.store.connection import translate
 
     try:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from rankq.cli.common import Json, open_store, out, printable
-from rankq.shared.errors import RankqError
+from rankq.shared.contract.errors import RankqError
 
 
 def status(

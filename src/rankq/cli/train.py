@@ -12,10 +12,10 @@ from rankq.cli.common import Model, err, open_store, printable
 from rankq.cli.evaluation_tables import print_evaluation
 from rankq.cli.releases import announce_live
 from rankq.cli.schedule import Every, repeat
-from rankq.shared.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from rankq.shared.release import Release
+    from rankq.shared.contract.release import AnyRelease
     from rankq.shared.store.keys import Store
     from rankq.trainer.options import TrainOptions
 
@@ -63,9 +63,10 @@ def train(
     decimal: data.Decimal = None,
 ) -> None:
     """Train and publish a release. It imports any files, then learns from the stored events or --rows."""
-    from rankq.shared.store import connection, models, releases
+    from rankq.shared.store import connection, models
+    from rankq.shared.store.releases import releases
+    from rankq.trainer.learning.parameters import check_parameters
     from rankq.trainer.options import TrainOptions
-    from rankq.trainer.parameters import check_parameters
 
     options = TrainOptions.checked(
         {
@@ -101,7 +102,7 @@ def train(
 
     def run() -> None:
         if scheduler:  # the cluster is first needed minutes from now
-            from rankq.trainer import cluster
+            from rankq.trainer.learning import cluster
 
             cluster.connect(scheduler).close()
         store, report = open_store(model), Progress()
@@ -111,8 +112,7 @@ def train(
 
             named = [name.strip() for name in categories.split(",") if name.strip()]
             files = from_rows.Files(rows, validation, reading, named)
-            release, objection = from_rows.train(store, files, options, report)
-            _publish(store, release, objection, options, html)
+            _publish(store, *from_rows.train(store, files, options, report), options, html)
         else:
             from rankq.trainer.events import training as from_events
 
@@ -134,22 +134,22 @@ class Progress:
 
 def write_page(html: Path | None, evaluation: dict[str, Any], title: str) -> None:
     if html:
-        from rankq.trainer.evaluation import Evaluation
-        from rankq.trainer.metrics.report import write_offline
+        from rankq.trainer.evaluation.results import Evaluation
+        from rankq.trainer.reports.html import write_offline
 
         write_offline(html, Evaluation.model_validate(evaluation), title)
 
 
 def _publish(
     store: "Store",
-    release: "Release",
+    release: "AnyRelease",
     objection: str | None,
     options: "TrainOptions",
     html: Path | None,
     refreshed: str | None = None,
 ) -> None:
-    from rankq.trainer import gate
-    from rankq.trainer.evaluation import Evaluation
+    from rankq.trainer.evaluation import gate
+    from rankq.trainer.evaluation.results import Evaluation
 
     print_evaluation(Evaluation.model_validate(release.evaluation))
     try:

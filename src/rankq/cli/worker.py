@@ -20,17 +20,17 @@ def worker(
 ) -> None:
     """Answer jobs for every model."""
     from rankq.shared.store.jobs.layout import default_queue
-    from rankq.worker.processes import run_worker, supervise
-    from rankq.worker.tally import Tally
+    from rankq.worker.supervisor import run_worker, supervise
+    from rankq.worker.telemetry.counters import Counters
 
     store = open_store()
     queues = queues or [default_queue(store)]
-    tallies = [Tally() for _ in range(processes or 1)]
+    all_counters = [Counters() for _ in range(processes or 1)]
     if metrics_port:
-        from rankq.worker import monitoring
+        from rankq.worker.telemetry import prometheus
 
-        monitoring.serve(metrics_host, metrics_port, queues, tallies)
+        prometheus.serve(metrics_host, metrics_port, queues, all_counters)
     if processes:
-        supervise(queues, burst, tallies)
+        supervise(queues, burst, all_counters)
     else:
-        run_worker(queues, burst, tallies[0])
+        run_worker(queues, burst, all_counters[0])

@@ -7,15 +7,18 @@ from functools import cached_property
 import fakeredis
 import numpy as np
 
-from rankq.client import Client
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.shared.messages.results import Result
-from rankq.shared.recall.hot import Hot
-from rankq.shared.release import Release
-from rankq.shared.store import catalogue, connection, events, experiments
-from rankq.trainer import gate
-from rankq.worker.batching import BatchWorker
+from rankq.client.client import Client
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.contract.messages.results import Result
+from rankq.shared.contract.release import EventRelease
+from rankq.shared.signals.channels.hot import Hot
+from rankq.shared.store import connection
+from rankq.shared.store.events import events
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.releases import experiments
+from rankq.trainer.evaluation import gate
+from rankq.worker.loop import BatchWorker
 
 TYPICAL_HISTORY = 12
 
@@ -46,9 +49,9 @@ class Sandbox:
         types, ids = self._catalogue.types, self._catalogue.ids
         return user_id, [(types[event["type"]], ids[event["item"]]) for event in history]
 
-    def try_against_popularity(self, release: Release) -> None:
+    def try_against_popularity(self, release: EventRelease) -> None:
         """Make plain popularity live, and give `release` to half of the users."""
-        popular = replace(release, settings=release.settings | {"blend": {Hot.name: 1.0}}, evaluation={})
+        popular = replace(release.with_settings(blend={Hot.name: 1.0}), evaluation={})
         experiments.start(self.store, gate.publish(self.store, popular).id, release.id, 0.5)
 
     @cached_property

@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from rankq.shared.arrays import Array, Ints, Times
+from rankq.shared.numeric.arrays import Array, Ints, Times
 
 DEPARTMENTS = {
     "tea": ("Teapot", "Green Tea", "Infuser", "Oolong", "Tea Caddy"),

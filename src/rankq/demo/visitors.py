@@ -6,9 +6,9 @@ from typing import Any
 
 from rankq.demo.sandbox import Sandbox
 from rankq.demo.shop import DAY
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.shared.messages.results import Result
-from rankq.shared.store import events
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.contract.messages.results import Result
+from rankq.shared.store.events import events
 
 DAYS = 10
 VISITS_A_DAY = 80

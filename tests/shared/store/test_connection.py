@@ -11,8 +11,8 @@ import pytest
 from rankq import Client, InvalidInput, RedisUnavailable, StorageError
 from rankq.shared.store import connection
 from rankq.shared.store.connection import connect
-from tests.servers import RedisServer, free_port
-from tests.serving import SCORE, Site, eventually, in_thread
+from tests.support.redis_server import RedisServer, free_port
+from tests.support.site import SCORE, Site, eventually, in_thread
 
 SECRET = "hunter2"
 # As docs/operations.md gives it.

@@ -2,9 +2,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from rankq import Client
-from rankq.shared.messages.records import User
-from rankq.shared.store import erasure, events, histories, log, tombstones, users
-from tests.stored import events_of, everything, record
+from rankq.shared.contract.messages.records import User
+from rankq.shared.store import erasure, tombstones
+from rankq.shared.store.events import events, histories, users
+from rankq.shared.store.metrics import log
+from tests.support.store_contents import events_of, everything, record
 
 GONE = "someone@example.org"
 

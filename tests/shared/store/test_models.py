@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from rankq import Client
-from rankq.shared.errors import StorageError
-from rankq.shared.store import erasure, events, models
-from tests.stored import catalogue_of, events_of, everything, record
+from rankq.shared.contract.errors import StorageError
+from rankq.shared.store import erasure, models
+from rankq.shared.store.events import events
+from tests.support.store_contents import catalogue_of, events_of, everything, record
 
 
 def test_deleting_a_model_removes_its_keys_and_no_others(store):

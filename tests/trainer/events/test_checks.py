@@ -1,20 +1,19 @@
 """The gate, on a generated shop: poison stays out or does no harm, and healthy trainings go live."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from rankq.shared.queries import Candidates
-from rankq.shared.ranker import ranker_of
-from rankq.trainer import gate
+from rankq.shared.ranking.ranker import ranker_of
+from rankq.shared.signals.queries import Candidates
+from rankq.trainer.evaluation import gate
+from rankq.trainer.evaluation.hold_out import HoldOut, Outcomes
 from rankq.trainer.events import checks
 from rankq.trainer.events.checks import tables_of
-from rankq.trainer.events.exam import Exam, questions, sit
-from rankq.trainer.events.replay import Outcomes
+from rankq.trainer.events.replay import hold_out_moments, score_hold_out
 from rankq.trainer.events.splits import Split
-from tests.logs import fit, log_of, shop_rows, stock
+from tests.support.event_logs import fit, log_of, shop_rows, stock
 
 _, ROWS = shop_rows(users=500, items=400, events=10_000)
 OLD, NEWER, END = ROWS[:8_000], ROWS[8_000:8_800], ROWS[8_800][2]
@@ -33,7 +32,9 @@ def quality():
     def measure(release):
         tables = tables_of(release, log)
         rankers = {"it": ranker_of(release, tables.snapshot)}
-        return np.nanmean(sit(log, tables, questions(Split(log, END, np.inf)), rankers).ndcg("it"))
+        return np.nanmean(
+            score_hold_out(log, tables, hold_out_moments(Split(log, END, np.inf)), rankers).ndcg("it")
+        )
 
     return measure
 
@@ -126,7 +127,7 @@ def test_a_worse_ranker_is_objected_to_without_new_events_too(live):
 
 def test_the_published_tables_are_judged_apart_from_the_ranker(live):
     """The next-item table holds the latest moments' answers, so serving its order only seems better."""
-    reciting = replace(live, settings=live.settings | {"blend": {"next": 1.0}})
+    reciting = live.with_settings(blend={"next": 1.0})
     assert retrain(reciting, [])[1] is None
 
 
@@ -151,7 +152,7 @@ def test_a_refresh_keeps_the_ranker_and_follows_a_trend(live):
         live, [(f"fan{n}", "i399", OLD[-1][2] + n) for n in range(300)], refresh=True
     )
     assert objection is None
-    assert release.settings["hot"][0] == "i399" != live.settings["hot"][0]
+    assert release.settings.hot[0] == "i399" != live.settings.hot[0]
     assert release.arrays["booster"].tobytes() == live.arrays["booster"].tobytes()
 
 
@@ -164,7 +165,7 @@ def test_a_loss_on_one_item_is_chance_however_many_users_pick_it(missed_items, r
     candidates = Candidates(np.arange(401) * 2, np.zeros(800, np.int32), np.zeros(800, np.int32))
     labels = np.tile(np.float32([1, 0]), 400)
     ours, theirs = (
-        Exam(moments, moments, liked, candidates, labels, {"": scores})
+        HoldOut(moments, moments, liked, candidates, labels, {"": scores})
         for scores in (np.where(missed.repeat(2), 1 - labels, labels), labels)
     )
     assert bool(checks._judge("", ours, theirs).objection) == refused

@@ -4,19 +4,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rankq.shared import pipeline
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.shared.recommender import Recommender
-from rankq.shared.store import catalogue, events
-from rankq.shared.store.tallies import Exposure
-from rankq.trainer.evaluation import Evaluation
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.contract.release import EventSettings
+from rankq.shared.ranking import pipeline
+from rankq.shared.serving.recommender import Recommender
+from rankq.shared.store.events import events
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.metrics.tallies import Exposure
+from rankq.trainer.evaluation.results import Evaluation
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.replay import choose_moments, outcomes, replay
 from rankq.trainer.events.selection import Choice
 from rankq.trainer.events.splits import judging_split, learning_splits, stopping_split
 from rankq.trainer.events.training import read_log, release_of
-from tests.logs import START, Asker, log_of, shop_rows, stock
+from tests.support.event_logs import START, Asker, log_of, shop_rows, stock
 
 ITEMS = [{"item_id": f"i{n}", "tags": [f"shelf{n % 12}"], "price": n} for n in range(200)]
 PEOPLE = [{"user_id": f"u{n}", "plan": f"p{n % 3}"} for n in range(400)]
@@ -63,7 +65,7 @@ def test_trainer_and_worker_compute_the_same_features(rows, monkeypatch):
     user_ids = sorted({row[0] for row in everything})[:60]
     times = np.nextafter(log.time[log.moment_offsets[moments]], 0).tolist()
     requests = [ScoreRequest(user_id=user, at=at) for user, at in zip(user_ids, times, strict=True)]
-    release = release_of(log, tables, Choice({"blend": {}}, {}, Evaluation(method="")))
+    release = release_of(log, tables, Choice(EventSettings(blend={}), {}, Evaluation(method="")))
     Recommender(release, items).answer(requests, events.read_histories(store, user_ids)[0], rows[-1][2])
     np.testing.assert_allclose(seen[-1], expected, rtol=1e-6, atol=1e-6)
 

@@ -3,14 +3,15 @@ import random
 import numpy as np
 import pytest
 
-from rankq.shared.catalogue import Catalogue
-from rankq.shared.errors import InvalidInput
-from rankq.shared.messages.requests import ScoreRequest
-from rankq.shared.recommender import Recommender
-from rankq.shared.store import catalogue, events
-from rankq.trainer import gate
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.serving.recommender import Recommender
+from rankq.shared.store.events import events
+from rankq.shared.store.items import catalogue
+from rankq.trainer.evaluation import gate
 from rankq.trainer.options import OBJECTIVES
-from tests.logs import START, fit, shop_rows, stock
+from tests.support.event_logs import START, fit, shop_rows, stock
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_a_log_without_times_trains_on_a_random_hold_out(shop):
     store = stock([(user, item, 0) for user, item, *_ in rows])
     release, _ = fit(store)
     assert "random" in release.evaluation["method"]
-    assert release.settings["exclude_seen"]
+    assert release.settings.exclude_seen
     assert share_liked(made, store, release) > 0.6
 
 
@@ -85,10 +86,10 @@ def test_compare_grades_every_objective(shop):
 
 def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop, monkeypatch):
     made, _, store, _ = shop
-    monkeypatch.setattr("rankq.trainer.events.fitting._HEAD_START", 0.0)
+    monkeypatch.setattr("rankq.trainer.events.fitting._BASE_MARGIN", 0.0)
     release, _ = fit(store, parameters={"min_child_weight": 1e9})
     served = release.evaluation["contenders"][0]["name"]
-    assert release.settings["blend"] == {served: 1.0}
+    assert release.settings.blend == {served: 1.0}
     assert f"lost to {served}" in release.evaluation["notes"][0]
     assert share_liked(made, store, release) > 0.6
 
@@ -139,8 +140,8 @@ def test_seen_items_are_hidden_only_where_users_rarely_repeat(shop):
     _, rows, _, release = shop
     once = list({row[:2]: row for row in rows}.values())
     bot = [("bot", "i1", START + n) for n in range(3_000)]
-    assert not release.settings["exclude_seen"]
-    assert fit(stock(once + bot), rounds=1)[0].settings["exclude_seen"]
+    assert not release.settings.exclude_seen
+    assert fit(stock(once + bot), rounds=1)[0].settings.exclude_seen
 
 
 @pytest.mark.parametrize(("rows", "cause"), [([], "no events"), ([("u", "a", START, "return")], "dislike")])

@@ -4,8 +4,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from rankq.shared.errors import InvalidInput
-from rankq.trainer.files.options import ReadOptions
+from rankq.shared.contract.errors import InvalidInput
+from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.rows.reading import read_rows
 
 NAN = np.nan

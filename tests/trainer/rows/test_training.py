@@ -3,22 +3,22 @@ import random
 import numpy as np
 import pytest
 
-from rankq.shared.errors import InvalidInput
-from rankq.shared.messages.requests import RankRequest
-from rankq.shared.row_ranker import RowRanker
-from rankq.shared.store import releases
-from rankq.trainer import gate
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.requests import RankRequest
+from rankq.shared.ranking.row_ranker import RowRanker
+from rankq.shared.store.releases import releases
+from rankq.trainer.evaluation import gate
 from rankq.trainer.options import TrainOptions
 from rankq.trainer.rows import grading, search, training
-from tests import labelled
+from tests.support import labelled_rows
 
 
 @pytest.fixture
 def train(store, tmp_path):
     def run(rows, validation=None, **options):
         files = training.Files(
-            labelled.write(tmp_path / "rows.csv", rows),
-            validation and labelled.write(tmp_path / "validation.csv", validation),
+            labelled_rows.write(tmp_path / "rows.csv", rows),
+            validation and labelled_rows.write(tmp_path / "validation.csv", validation),
         )
         quick = {"rounds": 20, "objective": "pointwise"} | options
         return training.train(store, files, TrainOptions(**quick), lambda _: None)
@@ -46,7 +46,7 @@ def with_shuffled(rows, *names):
 
 
 def test_a_worker_scores_as_the_evaluation_does(train, tmp_path):
-    rows = labelled.records()
+    rows = labelled_rows.records()
     release, _ = train(rows, objective=None)
     assert ndcg(release) > 0.95
     served = rank(
@@ -63,7 +63,7 @@ def test_a_worker_scores_as_the_evaluation_does(train, tmp_path):
 
 
 def test_features_go_by_name_and_mistakes_are_named(train):
-    release, _ = train(labelled.records())
+    release, _ = train(labelled_rows.records())
     scores = rank(release, *({"bm25": 0.6, "brand": brand} for brand in ("bolt", "acme", "new", None)))
     assert scores[1] > scores[0]
     assert scores[2] == scores[3]
@@ -76,13 +76,13 @@ def test_features_go_by_name_and_mistakes_are_named(train):
 
 
 def test_shuffling_the_file_changes_nothing(train):
-    rows = labelled.records()
+    rows = labelled_rows.records()
     (first, _), (second, _) = train(rows), train(random.Random(0).sample(rows, len(rows)))
     np.testing.assert_equal(first.arrays, second.arrays)
 
 
 def test_neither_a_unique_text_nor_a_file_sorted_by_label_gives_the_labels_away(train):
-    rows = sorted(with_shuffled(labelled.records(), "relevance"), key=lambda row: -row["relevance"])
+    rows = sorted(with_shuffled(labelled_rows.records(), "relevance"), key=lambda row: -row["relevance"])
     release, _ = train([row | {"title": f"page {row['doc_id']}"} for row in rows])
     assert ndcg(release) < 0.75
 
@@ -90,15 +90,15 @@ def test_neither_a_unique_text_nor_a_file_sorted_by_label_gives_the_labels_away(
 def test_a_large_file_is_searched_on_a_sample_and_fitted_whole(train, monkeypatch):
     for budget in ("_SAMPLE_CELLS", "_SEARCH_CELLS", "_FINAL_CELLS"):
         monkeypatch.setattr(search, budget, 1_000)
-    release, _ = train(labelled.records())
-    assert len(release.settings["parts"]) == 1
+    release, _ = train(labelled_rows.records())
+    assert len(release.settings.parts) == 1
     assert release.evaluation["groups"] < 30
     assert ndcg(release) > 0.9
 
 
 def test_one_row_queries_are_taken_unless_there_is_nothing_else(train):
-    alone = [row | {"query_id": row["doc_id"]} for row in labelled.records(10)]
-    assert ndcg(train(labelled.records() + alone)[0]) > 0.95
+    alone = [row | {"query_id": row["doc_id"]} for row in labelled_rows.records(10)]
+    assert ndcg(train(labelled_rows.records() + alone)[0]) > 0.95
     with pytest.raises(InvalidInput, match="labels differ"):
         train(alone)
     with pytest.raises(InvalidInput, match="every label is 0"):
@@ -106,21 +106,21 @@ def test_one_row_queries_are_taken_unless_there_is_nothing_else(train):
 
 
 def test_the_gate_passes_healthy_retrainings_and_stops_broken_ones(train, store):
-    rows = labelled.records()
+    rows = labelled_rows.records()
     gate.publish(store, train(rows, rounds=100)[0])
     assert train(rows, seed=1)[1] is None
-    assert train(labelled.records(seed=2))[1] is None
+    assert train(labelled_rows.records(seed=2))[1] is None
     broken = with_shuffled(rows, "relevance")
-    assert "clearly worse" in train(broken, validation=labelled.records(seed=3))[1]
+    assert "clearly worse" in train(broken, validation=labelled_rows.records(seed=3))[1]
     assert "random order" in train(broken)[1]
-    few, objection = train(labelled.records(12))
+    few, objection = train(labelled_rows.records(12))
     assert objection is None
     assert "too few" in few.evaluation["notes"][-1]
 
 
 @pytest.mark.parametrize("validated", [False, True])
 def test_a_ranker_that_loses_to_one_feature_is_replaced_by_its_order(train, store, validated):
-    rows = [row | {"distance": row["bm25"] / 100 - row["relevance"]} for row in labelled.records()]
+    rows = [row | {"distance": row["bm25"] / 100 - row["relevance"]} for row in labelled_rows.records()]
     backwards = [dict(reversed(row.items())) for row in rows] if validated else None
     release, _ = train(rows, backwards, rounds=1, parameters={"max_depth": 1})
     assert (release.evaluation["contenders"][0]["name"], ndcg(release)) == ("best feature: -distance", 1)
@@ -131,6 +131,6 @@ def test_a_ranker_that_loses_to_one_feature_is_replaced_by_its_order(train, stor
 
 
 def test_a_feature_that_callers_must_stop_giving_is_named(train, store):
-    gate.publish(store, train(labelled.records())[0])
-    release, _ = train([{k: v for k, v in row.items() if k != "age"} for row in labelled.records()])
+    gate.publish(store, train(labelled_rows.records())[0])
+    release, _ = train([{k: v for k, v in row.items() if k != "age"} for row in labelled_rows.records()])
     assert any("such as 'age'" in note for note in release.evaluation["notes"])

@@ -1,0 +1,1 @@
+"""A model's items in memory, and the indexes over them."""

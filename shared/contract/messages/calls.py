@@ -1,0 +1,64 @@
+"""A job's payload: RQ's JSON form of a call to one of rankq's job functions, and of nothing else."""
+
+import zlib
+from contextlib import suppress
+
+from pydantic_core import from_json
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST, LARGEST_REQUEST
+from rankq.shared.contract.messages.requests import (
+    ExplainRequest,
+    RankRequest,
+    Request,
+    ScoreRequest,
+    SimilarRequest,
+)
+
+REQUEST_TYPES: dict[str, type[Request]] = {
+    "rankq.worker.jobs.score": ScoreRequest,
+    "rankq.worker.jobs.similar": SimilarRequest,
+    "rankq.worker.jobs.rank": RankRequest,
+    "rankq.worker.jobs.explain": ExplainRequest,
+}
+FUNCTIONS = {kind: name for name, kind in REQUEST_TYPES.items()}
+TOO_LARGE = f"A request takes at most {LARGEST_REQUEST >> 20} MB, or {LARGEST_RANK_REQUEST >> 20} MB to rank."
+_RANK_CALL = b'["%b"' % FUNCTIONS[RankRequest].encode()
+
+
+def encode(request: Request) -> bytes:
+    """RQ reads a payload whether or not it is compressed, and compressing would cost more than the rest."""
+    try:
+        fields = request.__pydantic_serializer__.to_json(request, exclude_unset=True)
+    except ValueError:  # half of a surrogate pair, in a field that validation does not read as UTF-8
+        raise InvalidInput("The request holds text that is not valid Unicode.") from None
+    return _within_limit(b'["%b",null,[%b],{}]' % (FUNCTIONS[type(request)].encode(), fields))
+
+
+def decode(data: bytes) -> Request:
+    try:
+        function, instance, args, kwargs = from_json(inflate(data))
+    except InvalidInput:
+        raise
+    except (ValueError, TypeError):
+        raise InvalidInput('The job is not a call in JSON. Enqueue it with serializer="json".') from None
+    if instance is not None or not isinstance(function, str) or function not in REQUEST_TYPES:
+        raise InvalidInput(f"The job calls {function!r:.80}. A worker runs only {', '.join(REQUEST_TYPES)}.")
+    match args, kwargs:
+        case ([dict(fields)], {**others}) | ([], {"request": dict(fields), **others}) if not others:
+            return REQUEST_TYPES[function].checked(fields)
+    raise InvalidInput(f'{function} takes one argument, a request such as {{"user_id": "..."}}.')
+
+
+def inflate(data: bytes) -> bytes:
+    """As in RQ, what does not decompress is taken as it is."""
+    if not data.startswith(b"["):
+        with suppress(zlib.error):
+            data = zlib.decompressobj().decompress(data, LARGEST_RANK_REQUEST + 1)
+    return _within_limit(data)
+
+
+def _within_limit(data: bytes) -> bytes:
+    if len(data) > (LARGEST_RANK_REQUEST if data.startswith(_RANK_CALL) else LARGEST_REQUEST):
+        raise InvalidInput(TOO_LARGE)
+    return data

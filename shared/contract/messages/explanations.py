@@ -1,0 +1,55 @@
+"""Why an answer holds what it does."""
+
+from typing import Literal
+
+from rankq.shared.contract.messages.fields import Message
+from rankq.shared.contract.messages.results import ScoredItem
+
+
+class Lead(Message):
+    """An item in the user's history that led to a recommendation."""
+
+    item_id: str
+    title: str | None
+    share: float  # of all that the history's items did for it
+    channels: list[str]
+
+
+class Contribution(Message):
+    feature: str
+    value: float | None  # None where it is missing
+    contribution: float
+
+
+class ExplainedItem(ScoredItem):
+    """`baseline` and the contributions add up to `model_score`: to its log-odds, if trees gave it."""
+
+    title: str | None
+    position: int
+    model_score: float  # before any boost
+    history: list[Lead]
+    baseline: float
+    contributions: list[Contribution]  # the largest first
+    rules: list[str]  # those that moved it
+
+
+Status = Literal["unknown", "unavailable", "seen", "filtered", "not recalled", "ranked", "recommended"]
+
+
+class ItemVerdict(Message):
+    """What became of one item."""
+
+    item_id: str
+    status: Status
+    reason: str
+    rule: str | None = None  # the request's field that kept it out, such as "filters"
+    position: int | None = None
+    details: ExplainedItem | None = None  # if it was scored
+
+
+class Explanation(Message):
+    model: str
+    release: str
+    user_id: str | None
+    items: list[ExplainedItem]
+    item: ItemVerdict | None = None  # on the request's `item_id`

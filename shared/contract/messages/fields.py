@@ -1,0 +1,69 @@
+"""The field types and limits that all messages share."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from numbers import Integral
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+
+from rankq.shared.contract.errors import InvalidInput
+
+DEFAULT_MODEL = "default"
+MOST_RESULTS = 1_000
+MOST_LISTED = 10_000  # inline events, candidates or excluded items in one request
+LARGEST_REQUEST = 8 * 2**20  # bytes of JSON
+LARGEST_RANK_REQUEST = 32 * 2**20
+MOST_QUEUED = 1_000_000
+LONGEST_ID = 512
+LAST_TIME = 32_503_680_000  # the year 3000; a larger number can only be milliseconds
+
+
+def _digits(value: object) -> object:
+    if isinstance(value, str | bool):
+        return value
+    return str(value) if isinstance(value, Integral) else value
+
+
+def as_number(value: object) -> float:
+    """A number, its digits, or a date as Unix seconds. Anything else is a ValueError."""
+    if isinstance(value, int | float):
+        return value
+    try:
+        return float(str(value))
+    except ValueError:
+        moment = datetime.fromisoformat(str(value))
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _unix_seconds(value: object) -> object:
+    if isinstance(value, str | date):
+        try:
+            value = as_number(value)
+        except ValueError:
+            raise ValueError("a time is Unix seconds or ISO 8601") from None
+    if isinstance(value, int | float) and LAST_TIME < value < LAST_TIME * 1000:
+        return value / 1000
+    return value
+
+
+Id = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_ID), BeforeValidator(_digits)]
+Time = Annotated[float, Field(ge=-LAST_TIME, le=LAST_TIME), BeforeValidator(_unix_seconds)]
+ModelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+EventType = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
+
+
+class Message(BaseModel):
+    # Building validators on first use keeps `import rankq` quick.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, fields: Self | Mapping[str, Any]) -> Self:
+        """Validate, with the first fault as a one-line `InvalidInput`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            place = ".".join(map(str, fault["loc"]))
+            place = place if place.isprintable() and len(place) < 100 else f"{place!r:.100}"
+            raise InvalidInput(f"Invalid {cls.__name__}: {place}{place and ': '}{fault['msg']}") from None

@@ -1,0 +1,65 @@
+"""What a job asks for."""
+
+from typing import Self
+
+from pydantic import ConfigDict, Field
+
+from rankq.shared.contract.messages.fields import (
+    DEFAULT_MODEL,
+    MOST_LISTED,
+    MOST_RESULTS,
+    Id,
+    Message,
+    ModelName,
+    Time,
+)
+from rankq.shared.contract.messages.records import RecentEvent
+from rankq.shared.contract.messages.rules import Rules
+
+
+class Request(Message):
+    model: ModelName = DEFAULT_MODEL
+    user_id: Id | None = None
+    n: int = Field(10, ge=1, le=MOST_RESULTS)
+    shown: bool = True
+
+    def without_user(self) -> Self:
+        return self.model_copy(update={"user_id": None})
+
+
+class ScoreRequest(Request, Rules):
+    """The best items for a user or a visitor."""
+
+    at: Time | None = None
+    events: list[RecentEvent] | None = Field(None, max_length=MOST_LISTED)
+    candidates: list[Id] | None = Field(None, max_length=MOST_LISTED)
+
+    def is_plain(self) -> bool:
+        """Whether the answer is the user's own list, fit to be stored for `latest`."""
+        return not (self.user_id is None or self.events or self.candidates is not None or self.has_rules())
+
+
+class SimilarRequest(Request, Rules):
+    """The items most like one item."""
+
+    item_id: Id
+
+
+class ExplainRequest(ScoreRequest):
+    """Why each item is in the answer, or why `item_id` is not."""
+
+    item_id: Id | None = None
+
+
+class Candidate(Message):
+    # NaN is how NumPy and pandas say that a feature is missing.
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
+
+    item_id: Id
+    features: dict[str, float | str | None]
+
+
+class RankRequest(Request):
+    """The caller's own candidates, in the order of a model trained on labelled rows."""
+
+    candidates: list[Candidate] = Field(max_length=MOST_LISTED)

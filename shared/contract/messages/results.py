@@ -1,0 +1,36 @@
+"""What comes back."""
+
+from typing import Literal, NamedTuple, TypedDict
+
+from rankq.shared.contract.messages.fields import Message
+
+
+class ScoredItem(Message):
+    item_id: str
+    score: float
+    channels: list[str]
+
+
+class Result(Message):
+    request_id: str
+    model: str
+    release: str
+    user_id: str | None = None
+    items: list[ScoredItem]
+    cursor: str | None = None  # give it to the same request for the next page
+    fallback: Literal["stored", "hot"] | None = None  # set when no worker answered in time
+
+
+class ItemJson(TypedDict):
+    """A `ScoredItem` as the scoring path writes it, without the cost of a model."""
+
+    item_id: str
+    score: float
+    channels: tuple[str, ...]
+
+
+class Answer(NamedTuple):
+    """The part of a `Result` that scoring decides."""
+
+    items: list[ItemJson]
+    cursor: str | None = None

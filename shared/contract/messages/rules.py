@@ -1,0 +1,119 @@
+"""The business rules that a request, or a model by default, can set. docs/rules.md gives their order."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Self
+
+from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, EventType, Id, Message, as_number
+
+MOST_CONDITIONS = 100  # tags, filters, boosts or caps in one field
+MOST_PAGED = 10_000  # items that the pages of one list can hold
+LARGEST_FACTOR = 1e9
+
+
+def _bound(value: object) -> object:
+    try:
+        return as_number(value) if isinstance(value, str | date) else value
+    except ValueError:
+        raise ValueError("a bound is a number or an ISO 8601 date") from None
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _by_position(pins: object) -> object:
+    pins = _listed(pins)
+    if isinstance(pins, list | tuple) and all(isinstance(pin, str | int) for pin in pins):
+        return {item_id: place for place, item_id in enumerate(dict.fromkeys(pins), 1)}
+    return pins
+
+
+def _by_factor(boosts: object) -> object:
+    if not isinstance(boosts, Mapping):
+        return boosts
+    items_by_factor: dict[float, list[object]] = {}
+    for item_id, factor in boosts.items():
+        if not isinstance(factor, int | float):
+            raise ValueError('give {item id: factor}, or a list such as [{"tags": ["sale"], "factor": 2}]')
+        items_by_factor.setdefault(factor, []).append(item_id)
+    return [{"items": items, "factor": factor} for factor, items in items_by_factor.items()]
+
+
+Bound = Annotated[float, BeforeValidator(_bound)]
+
+
+class Range(Message):
+    """`min` and `max` include their bound, and `gt` and `lt` do not."""
+
+    min: Bound | None = Field(None, validation_alias=AliasChoices("min", "gte"))
+    max: Bound | None = Field(None, validation_alias=AliasChoices("max", "lte"))
+    gt: Bound | None = None
+    lt: Bound | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.min is None and self.max is None and self.gt is None and self.lt is None:
+            raise ValueError("a range needs min, max, gt or lt")
+        return self
+
+
+def _kind(condition: object) -> str | None:
+    if condition is None:
+        return None
+    if isinstance(condition, dict | Range):
+        return "range"
+    return "one of" if isinstance(condition, list | tuple | set | frozenset) else "equal"
+
+
+Value = str | bool | int | float
+Condition = Annotated[
+    Annotated[Value, Tag("equal")]
+    | Annotated[list[Value], Field(max_length=MOST_LISTED), Tag("one of")]
+    | Annotated[Range, Tag("range")],
+    Discriminator(_kind, custom_error_type="filter", custom_error_message="give a value, a list or a range"),
+]
+Filters = Annotated[dict[str, Condition], Field(max_length=MOST_CONDITIONS)]
+Tags = Annotated[list[Id], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
+Types = Annotated[list[EventType], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
+Count = Annotated[int, Field(ge=1, le=MOST_PAGED)]
+
+
+class Boost(Message):
+    """It picks the items that are among `items`, have one of `tags` and pass `filters`, where given."""
+
+    factor: float = Field(ge=0, le=LARGEST_FACTOR)
+    items: Annotated[list[Id], Field(max_length=MOST_RESULTS), BeforeValidator(_listed)] | None = None
+    tags: Tags | None = None
+    filters: Filters | None = None
+
+    @model_validator(mode="after")
+    def _picks_something(self) -> Self:
+        if self.items is None and self.tags is None and not self.filters:
+            raise ValueError("a boost needs items, tags or filters")
+        return self
+
+
+class Rules(Message):
+    exclude: list[Id] | None = Field(None, max_length=MOST_LISTED)
+    exclude_seen: bool | Types | None = Field(None, union_mode="left_to_right")
+    require_tags: Tags | None = None
+    exclude_tags: Tags | None = None
+    filters: Filters | None = None
+    boosts: Annotated[list[Boost], Field(max_length=MOST_CONDITIONS), BeforeValidator(_by_factor)] | None = (
+        None
+    )
+    pins: Annotated[dict[Id, Count], Field(max_length=MOST_RESULTS), BeforeValidator(_by_position)] | None = (
+        None
+    )
+    caps: dict[str, Count] | None = Field(None, max_length=MOST_CONDITIONS)
+    cursor: str | None = Field(None, max_length=6 * MOST_PAGED)
+    use_defaults: bool | None = None  # False sets the model's default rules aside
+
+    def has_rules(self) -> bool:
+        return any(getattr(self, name) is not None for name in self.model_fields_set & _RULE_NAMES)
+
+
+_RULE_NAMES = frozenset(Rules.model_fields)

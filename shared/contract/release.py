@@ -1,0 +1,81 @@
+"""A release: all that a worker needs to answer, as JSON and arrays. It holds nothing about any user."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from rankq.shared.contract.grading import Grading
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    kind: ClassVar[str]
+
+
+class HoldOutRecord(BaseModel):
+    """What it takes to give a later training the same hold-out."""
+
+    since: float = 0.0
+    until: float = 0.0
+    events: int = 0
+    timed: bool = False
+
+
+class EventSettings(_Settings):
+    """Of a release trained on events. It ranks by `blend` if it has one, and otherwise by its trees."""
+
+    kind = "events"
+
+    items: list[str] = []  # by index, hottest first
+    hot: list[str] = []  # the available ones that a fallback may give
+    signals: list[str] = []
+    grading: Grading = Grading({}, {})
+    exclude_seen: bool = False  # where no rule says
+    trained_to: float = 0.0  # the time of the last event
+    hold_out: HoldOutRecord = HoldOutRecord()
+    features: list[str] = []  # in the trees' order
+    base_margin: dict[str, float] = {}  # each channel's weight in what the trees add to
+    blend: dict[str, float] | None = None  # each channel's weight
+
+
+class RowSettings(_Settings):
+    """Of a release trained on labelled rows."""
+
+    kind = "rows"
+
+    features: list[str]
+    optional: list[str] = []  # features that a caller may leave out
+    absent_is_zero: bool = False
+    categories: dict[str, list[str]] = {}
+    parts: list[tuple[int, int, int]] = []  # a fold, and the run of trees that left it out
+    single_feature: tuple[int, int] | None = None  # a place and a sign, if that order beat the trees
+    lift: float = 0.0  # the least NDCG@10 above a random order's
+
+
+SettingsType = TypeVar("SettingsType", bound=EventSettings | RowSettings, covariant=True)
+
+
+@dataclass(frozen=True)
+class Release(Generic[SettingsType]):
+    settings: SettingsType
+    arrays: dict[str, NDArray[Any]]
+    evaluation: dict[str, Any]
+    id: str = ""  # given when it is stored
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=type(self.settings)(**dict(self.settings) | changes))
+
+
+EventRelease = Release[EventSettings]
+RowRelease = Release[RowSettings]
+AnyRelease = Release[Any]  # as read from Redis, where `kind` tells which
+SETTINGS_BY_KIND: dict[str, type[EventSettings | RowSettings]] = {
+    "events": EventSettings,
+    "rows": RowSettings,
+}

@@ -1,0 +1,25 @@
+"""What rankq reads from the environment."""
+
+from typing import Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from rankq.shared.contract.errors import InvalidInput
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RANKQ_", env_ignore_empty=True)
+
+    redis_url: str = Field("redis://localhost:6379/0", validation_alias="REDIS_URL", repr=False)
+    # Starts every key, and names the RQ queue.
+    prefix: str = Field("rankq", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")
+
+    @classmethod
+    def read(cls, prefix: str | None = None) -> Self:
+        try:
+            return cls() if prefix is None else cls(prefix=prefix)
+        except ValidationError:
+            raise InvalidInput(
+                "The key prefix (RANKQ_PREFIX) takes up to 64 letters, digits and _.:-"
+            ) from None

@@ -1,5 +1,0 @@
-"""Reads the serving path's own work back as reasons."""
-
-from rankq.shared.explaining.explainer import Explainer
-
-__all__ = ["Explainer"]

@@ -1,0 +1,1 @@
+"""Arrays and kernels that know nothing of users or items."""

@@ -1,0 +1,230 @@
+"""XGBoost's trees, laid out so that one instruction moves 64 rows.
+
+Each value first becomes a byte: its rank among its feature's thresholds. Each row then keeps one more byte,
+the leftmost leaf that it can still reach. A tree is cut into subtrees of three levels, parents first, and
+each moves all the rows that stand at its root, with no branch. Leaves add up in XGBoost's order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import orjson
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, offsets_of
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.numeric.simd import (
+    LANES,
+    PAGE,
+    add,
+    load,
+    load_some,
+    look_up,
+    spread,
+    spread_bytes,
+    store,
+    where_equal,
+    where_less,
+)
+
+if TYPE_CHECKING:
+    import xgboost
+
+MOST_LEAVES = 256
+_MOST_CUTS = 255  # a feature with more thresholds gets several scales
+_BLOCK = 4 * LANES  # rows whose bytes stay in the first-level cache
+_FOUR_TIMES = 0x01010101
+
+
+@dataclass(frozen=True)
+class Forest:
+    bias: Floats  # one value
+    scales: Ints  # [scales, 3]: a feature, the levels of its search tree, and where that starts in `cuts`
+    cuts: Floats
+    trees: Ints  # [trees + 1, 2]: where each one's subtrees and leaves start
+    # uint32[subtrees, 22]: where the bytes of its 7 splits start (level by level), then their 7 cuts,
+    # then the leftmost leaf under each of its 8 ends.
+    subtrees: Array
+    leaves: Floats
+
+    @classmethod
+    def from_booster(cls, *boosters: "xgboost.Booster", weights: Sequence[float] = (1.0,)) -> Self:
+        """Several boosters give the weighted mean of their margins."""
+        shares = np.divide(weights, sum(weights))
+        weighted = zip(boosters, shares, strict=True)
+        trees = [_Tree(tree, share) for booster, share in weighted for tree in _trees_of(booster)]
+        splits = np.array([split for tree in trees for split in tree.splits], np.float64).reshape(-1, 3)
+        scales, cuts, starts, ranks = _scales(*splits.T)
+        ends = np.array([subtree for tree in trees for subtree in tree.ends], np.int64).reshape(-1, 8)
+        subtrees = np.hstack([starts.reshape(-1, 7), ranks.reshape(-1, 7) * _FOUR_TIMES, ends * _FOUR_TIMES])
+        leaves = [np.pad(tree.leaves, (0, -len(tree.leaves) % PAGE)) for tree in trees]
+        sizes = [len(tree.ends) for tree in trees], [len(values) for values in leaves]
+        return cls(
+            (shares @ [_bias(booster) for booster in boosters]).astype(np.float32),
+            scales,
+            cuts,
+            np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32),
+            subtrees.astype(np.uint32),
+            np.concatenate(leaves).astype(np.float32),
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
+        return cls(*(arrays[f"forest/{field.name}"] for field in fields(cls)))
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"forest/{field.name}": getattr(self, field.name) for field in fields(self)}
+
+    def part(self, first: int, last: int) -> Self:
+        """Trees `first` up to `last`."""
+        return replace(self, trees=self.trees[first : last + 1])
+
+    def predict(self, columns: Floats) -> Floats:
+        """Margins for float32[features, rows], where NaN is missing."""
+        if len(self.scales) and len(columns) <= self.scales[-1, 0]:
+            raise ValueError(f"The trees read feature {self.scales[-1, 0]}, and there are {len(columns)}")
+        rows = columns.shape[1]
+        scores = np.empty(rows + LANES, np.float32)
+        scores.fill(self.bias[0])
+        scratch = np.empty((2 * len(self.scales) + 2) * _BLOCK, np.uint8)
+        columns = np.ascontiguousarray(columns, np.float32)
+        _predict(columns, self.scales, self.cuts, self.trees, self.subtrees, self.leaves, scratch, scores)
+        return scores[:rows]
+
+
+class _Tree:
+    """One of XGBoost's trees as subtrees. A leaf that comes early is repeated under dummy splits."""
+
+    def __init__(self, tree: dict[str, Any], share: float) -> None:
+        left, right, values = tree["left_children"], tree["right_children"], tree["split_conditions"]
+        self.leaves: list[float] = []
+        self.splits: list[tuple[int, float, int]] = []  # feature, threshold, whether missing goes right
+        self.ends: list[list[int]] = []
+        leftmost, depth, waiting = {}, {0: 0}, [0]
+        while waiting:
+            node = waiting.pop()
+            leftmost[node] = len(self.leaves)
+            if left[node] < 0:
+                self.leaves.append(values[node] * share)
+            else:
+                waiting += right[node], left[node]
+                depth[left[node]] = depth[right[node]] = depth[node] + 1
+        if len(self.leaves) > MOST_LEAVES or any(tree["split_type"]):
+            raise InvalidInput(f"A tree may have only numeric splits, and at most {MOST_LEAVES} leaves")
+        roots = [0] if left[0] >= 0 else []
+        # Where the height is no multiple of three, the one subtree at the top is short, not the many below.
+        top_splits = (7, 1, 3)[max(depth.values()) % 3]
+        for root in roots:
+            nodes = [root]
+            for place in range(7):
+                node = nodes[place]
+                divides = left[node] >= 0 and (root > 0 or place < top_splits)
+                nodes += (left[node], right[node]) if divides else (node, node)
+                split = node if divides else root
+                self.splits.append(
+                    (tree["split_indices"][split], values[split], 1 - tree["default_left"][split])
+                )
+            self.ends.append([leftmost[node] for node in nodes[7:]])
+            roots += [node for node in nodes[7:] if left[node] >= 0]
+
+
+def _trees_of(booster: "xgboost.Booster") -> Any:
+    return orjson.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
+def _bias(booster: "xgboost.Booster") -> Floats:
+    """XGBoost stores it before its objective's link, so ask what it adds to the first tree."""
+    row = np.zeros((1, booster.num_features()), np.float32)
+    first: dict[str, Any] = {"iteration_range": (0, 1), "predict_type": "margin", "validate_features": False}
+    return np.asarray(
+        booster.inplace_predict(row, **first) - booster.inplace_predict(row, base_margin=row[0, :1], **first)
+    )
+
+
+def _scales(features: Array, thresholds: Array, missing_right: Array) -> tuple[Ints, Floats, Array, Array]:
+    """The scales and their cuts; then for each split, where its bytes start, and its threshold's rank."""
+    scales, cuts = list[tuple[int, int, int]](), list[float]()
+    starts, ranks = np.zeros((2, len(features)), np.int64)
+    for feature in np.unique(features):
+        own = features == feature
+        distinct, rank = np.unique(thresholds[own].astype(np.float32), return_inverse=True)
+        starts[own] = (2 * (len(scales) + rank // _MOST_CUTS) + missing_right[own]) * _BLOCK
+        ranks[own] = rank % _MOST_CUTS
+        for first in range(0, len(distinct), _MOST_CUTS):
+            part = distinct[first : first + _MOST_CUTS].tolist()
+            levels = len(part).bit_length()
+            part += [np.inf] * (2**levels - 1 - len(part))
+            scales.append((feature, levels, len(cuts)))
+            for level in reversed(range(levels)):  # a binary search tree, level by level
+                cuts += part[2**level - 1 :: 2 ** (level + 1)]
+    return np.array(scales, np.int32).reshape(-1, 3), np.array(cuts + [0] * PAGE, np.float32), starts, ranks
+
+
+@kernel
+def _predict(
+    columns: Floats,
+    scales: Ints,
+    cuts: Floats,
+    trees: Ints,
+    subtrees: Array,
+    leaves: Floats,
+    scratch: Bytes,
+    scores: Floats,
+) -> None:
+    aligned = scratch[-np.int64(scratch.ctypes.data) % LANES :]
+    at, bins = aligned[:_BLOCK], aligned[_BLOCK:]
+    for start in range(0, columns.shape[1], _BLOCK):
+        rows = min(_BLOCK, columns.shape[1] - start)
+        _rank(columns, start, rows, scales, cuts, bins)
+        for tree in range(len(trees) - 1):
+            for row in range(0, rows, LANES):
+                store(at, row, spread_bytes(0))
+            for subtree in range(trees[tree, 0], trees[tree + 1, 0]):
+                _descend(
+                    subtrees, np.uint64(subtree), bins, at, rows
+                )  # an unsigned index is not tested for wrapping
+            first, size = trees[tree, 1], trees[tree + 1, 1] - trees[tree, 1]
+            for row in range(0, rows, LANES):
+                values = look_up(leaves, first, size, load(at, row))
+                store(scores, start + row, add(load(scores, start + row), values))
+
+
+@kernel
+def _rank(columns: Floats, start: int, rows: int, scales: Ints, cuts: Floats, bins: Bytes) -> None:
+    """Each scale's bytes, twice: with missing values lowest, and with them highest."""
+    zero, one = spread(np.int32(0)), spread(np.int32(1))
+    for scale in range(len(scales)):
+        for row in range(0, rows, LANES):
+            values = load_some(columns, scales[scale, 0] * columns.shape[1] + start + row, rows - row)
+            rank = zero
+            for level in range(scales[scale, 1]):
+                cut = look_up(cuts, scales[scale, 2] + (1 << level) - 1, 1 << level, rank)
+                twice = add(rank, rank)
+                rank = where_less(values, cut, twice, add(twice, one))
+            store(bins, 2 * scale * _BLOCK + row, where_equal(values, values, rank, zero))
+            store(bins, (2 * scale + 1) * _BLOCK + row, rank)
+
+
+@kernel
+def _descend(subtrees: Array, subtree: np.uint64, bins: Bytes, at: Bytes, rows: int) -> None:
+    def word(place: int) -> Any:
+        return subtrees[subtree, place]
+
+    def byte(place: int) -> Any:
+        return spread_bytes(word(place))
+
+    # Tuples stay in registers for the whole loop.
+    starts = word(0), word(1), word(2), word(3), word(4), word(5), word(6)
+    cuts = byte(7), byte(8), byte(9), byte(10), byte(11), byte(12), byte(13)
+    ends = byte(14), byte(15), byte(16), byte(17), byte(18), byte(19), byte(20), byte(21)
+
+    def split(node: int, row: int, left: Any, right: Any) -> Any:
+        return where_less(cuts[node], load(bins, starts[node] + row), right, left)
+
+    for row in range(0, rows, LANES):
+        left = split(1, row, split(3, row, ends[0], ends[1]), split(4, row, ends[2], ends[3]))
+        right = split(2, row, split(5, row, ends[4], ends[5]), split(6, row, ends[6], ends[7]))
+        before = load(at, row)
+        store(at, row, where_equal(before, ends[0], split(0, row, left, right), before))

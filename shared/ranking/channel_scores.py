@@ -1,0 +1,51 @@
+"""A weighted sum of the channels' own scores, each over its best in the query."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, Offsets
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.snapshot import Snapshot
+
+
+class WeightedChannels:
+    """`rooted` takes the square root of each share, which is closer to its log-odds."""
+
+    def __init__(self, snapshot: Snapshot, weights: Mapping[str, float], rooted: bool) -> None:
+        used = [name for name in snapshot.order_of if weights.get(name)]
+        self.rows = np.array([snapshot.order_of[name] for name in used], np.int64)
+        self.weights = np.array([weights[name] for name in used], np.float32)
+        self.rooted = rooted
+
+    def score(self, columns: Floats, offsets: Offsets) -> Floats:
+        return _totals(self.parts(columns, offsets))
+
+    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
+        """[channels, rows]: what each adds to a score."""
+        return _parts(columns, self.rows, self.weights, offsets, self.rooted)
+
+
+@kernel
+def _parts(columns: Floats, rows: Offsets, weights: Floats, offsets: Offsets, rooted: bool) -> Floats:
+    parts = np.empty((len(rows), columns.shape[1]), np.float32)
+    for channel in range(len(rows)):
+        scores, own, weight = columns[rows[channel]], parts[channel], weights[channel]
+        for q in range(len(offsets) - 1):
+            best, places = np.float32(1e-30), range(np.uint64(offsets[q]), np.uint64(offsets[q + 1]))
+            for place in places:
+                best = scores[place] if scores[place] > best else best
+            for place in places:
+                share = scores[place] / best if scores[place] > 0 else np.float32(0)
+                own[place] = weight * (np.sqrt(share) if rooted else share)
+    return parts
+
+
+@kernel
+def _totals(parts: Floats) -> Floats:
+    """NumPy's own sum would add in another order for a lone row than for a batch."""
+    totals = np.zeros(parts.shape[1], np.float32)
+    for channel in range(len(parts)):
+        for place in range(len(totals)):
+            totals[place] += parts[channel, place]
+    return totals

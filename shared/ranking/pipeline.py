@@ -1,0 +1,104 @@
+"""The one path from queries to candidates with features. It has no I/O, no clock and no training flag."""
+
+import numpy as np
+
+from rankq.shared.numeric import scratch
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets
+from rankq.shared.numeric.bitset import contains, first_shared
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.queries import Candidates, Queries
+from rankq.shared.signals.snapshot import Snapshot
+
+_NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+def candidates_with_features(
+    snapshot: Snapshot,
+    queries: Queries,
+    wanted: Offsets,
+    added: Candidates | None = None,
+    beside: Ints | None = None,
+) -> tuple[Candidates, Floats]:
+    """Query q gets at least wanted[q] candidates, or all that are eligible. Features are [features, rows].
+
+    It also gets those of `added` that are eligible, whether or not a channel recalls them.
+    Scores are relative to a query's best candidates, so a lone query's later round ends with the
+    items of its first, given as `beside`.
+    """
+    candidates = recall(snapshot, queries, wanted, added)
+    if beside is not None:
+        items = np.append(candidates.item, beside)
+        candidates = Candidates(
+            np.array([0, len(items)]), items, np.pad(candidates.channels, (0, len(beside)))
+        )
+    return candidates, describe(snapshot, queries, candidates)
+
+
+def recall(
+    snapshot: Snapshot, queries: Queries, wanted: Offsets, added: Candidates | None = None
+) -> Candidates:
+    lists = [channel.recall(queries) for channel in snapshot.channels]
+    widths = np.array([found.shape[1] for found in lists])
+    recalled, slots = np.concatenate(lists, axis=1), scratch.slots(queries.capacity)
+    found = _merge(recalled, widths, queries.eligible, wanted, snapshot.hot_bit, *(added or _NONE), slots)
+    return Candidates(*found)
+
+
+def describe(snapshot: Snapshot, queries: Queries, candidates: Candidates) -> Floats:
+    columns = np.zeros((len(snapshot.features), len(candidates.item)), np.float32)
+    first = 0
+    for signal in snapshot.signals:
+        signal.score(queries, candidates, columns[first : first + len(signal.features)])
+        first += len(signal.features)
+    return columns
+
+
+@kernel
+def _merge(
+    recalled: Ints,
+    widths: Offsets,
+    eligible: Bytes,
+    wanted: Offsets,
+    hot_bit: int,
+    added_offsets: Offsets,
+    added: Ints,
+    added_bits: Ints,
+    slot: Ints,
+) -> tuple[Offsets, Ints, Ints]:
+    """Join the channels' lists, then top up with eligible items in index order, which is hottest first."""
+    room = len(added)
+    for q in range(len(wanted)):
+        room += max(wanted[q], recalled.shape[1])
+    offsets, items, channels = (
+        np.empty(len(wanted) + 1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+    )
+    offsets[0] = size = 0
+    for q in range(len(recalled)):
+        first = 0
+        for channel in range(len(widths)):
+            for item in recalled[q, first : first + widths[channel]]:
+                if item >= 0:
+                    if slot[item] == 0:
+                        items[size], channels[size] = item, 0
+                        size += 1
+                        slot[item] = size
+                    channels[slot[item] - 1] |= 1 << channel
+            first += widths[channel]
+        allowed = eligible[q]
+        if size < offsets[q] + wanted[q]:
+            for item in first_shared(allowed, allowed, wanted[q]):
+                if slot[item] == 0 and size < offsets[q] + wanted[q]:
+                    items[size], channels[size], slot[item] = item, hot_bit, 1
+                    size += 1
+        if len(added):
+            for place in range(added_offsets[q], added_offsets[q + 1]):
+                item = added[place]
+                if slot[item] == 0 and contains(allowed, item):
+                    items[size], channels[size], slot[item] = item, added_bits[place], 1
+                    size += 1
+        offsets[q + 1] = size
+        for place in range(offsets[q], size):
+            slot[items[place]] = 0
+    return offsets, items[:size], channels[:size]

@@ -1,0 +1,183 @@
+"""Sums each history up as a query: its distinct items, and how much each weighs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rankq.shared.contract.history import WINDOW
+from rankq.shared.numeric import scratch
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets, Times
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.queries import (
+    ALL,
+    DECAYS,
+    EVENTS,
+    IDLE,
+    LAST,
+    LAST_GAP,
+    LAST_GRADE,
+    LASTING,
+    MOMENTS,
+    MOMENTS_AGO,
+    RECENT,
+    SINCE_FIRST,
+    SINCE_LAST,
+    TENURE,
+    TIMES,
+    VIEWS,
+    Events,
+    Queries,
+)
+
+
+def summarise(
+    events: Events,
+    starts: Offsets,
+    ends: Offsets,
+    at: Times,
+    attributes: Sequence[dict[str, Any] | None],
+    eligible: Bytes,
+) -> Queries:
+    """Query q is asked at at[q], with the history events[starts[q]:ends[q]]."""
+    room = int(np.minimum(ends - starts, WINDOW).sum())
+    queries = Queries(
+        offsets=np.zeros(len(at) + 1, np.int64),
+        item=np.empty(room, np.int32),
+        share=np.zeros((room, len(VIEWS)), np.float32),
+        weight=np.empty((room, len(VIEWS)), np.float32),
+        visits=np.zeros((room, 5), np.float32),
+        activity=np.full((len(at), 5), np.nan, np.float32),
+        attributes=attributes,
+        eligible=eligible,
+    )
+    slots = scratch.slots(queries.capacity)
+    filled = queries.offsets, queries.item, queries.share, queries.visits, queries.activity
+    _walk_histories(events.time, events.item, events.grade, starts, ends, at, slots, *filled)
+    _scale_shares(queries.offsets, queries.share, queries.weight, queries.activity)
+    return queries
+
+
+@kernel
+def _window_start(time: Times, start: int, end: int) -> int:
+    """Never in the middle of a moment, whose events have no order, unless there is no other."""
+    first = max(start, end - WINDOW)
+    if first > start and time[first] < time[end - 1]:
+        while time[first] == time[first - 1]:
+            first += 1
+    return first
+
+
+@kernel
+def _sort(items: Ints, start: int, end: int) -> None:
+    """A Shell sort: quick on a basket, and far quicker to compile than NumPy's."""
+    gap = end - start
+    while gap > 1:
+        gap = (gap + 2) // 4 if gap > 5 else 1
+        for place in range(start + gap, end):
+            moved = items[place]
+            while place - gap >= start and items[place - gap] > moved:
+                items[place] = items[place - gap]
+                place -= gap
+            items[place] = moved
+
+
+@kernel
+def _add_new_items(event_item: Ints, begin: int, end: int, slot: Ints, item: Ints, count: int) -> int:
+    """Give an entry to each item of a moment that has none yet. Returns the new count of entries."""
+    known = count
+    for event in range(begin, end):
+        found = event_item[event]
+        if found >= 0 and slot[found] == 0:
+            slot[found], item[count] = 1, found
+            count += 1
+    _sort(item, known, count)
+    for entry in range(known, count):
+        slot[item[entry]] = entry + 1
+    return count
+
+
+@kernel
+def _add_visit(visits: Floats, entry: int, moments_ago: int, since: float, grade: float) -> None:
+    if visits[entry, TIMES] == 0:
+        visits[entry, MOMENTS_AGO], visits[entry, SINCE_LAST] = moments_ago, since
+        visits[entry, LAST_GRADE] = grade
+    visits[entry, TIMES] += 1
+    visits[entry, SINCE_FIRST] = since
+
+
+@kernel
+def _walk_histories(
+    time: Times,
+    event_item: Ints,
+    grade: Floats,
+    starts: Offsets,
+    ends: Offsets,
+    at: Times,
+    slot: Ints,
+    offsets: Offsets,
+    item: Ints,
+    share: Floats,
+    visits: Floats,
+    activity: Floats,
+) -> None:
+    """Go back through each history, a moment at a time. slot[item] is the item's entry plus 1."""
+    count, best = 0, np.zeros(WINDOW, np.float32)
+    for q in range(len(at)):
+        first, end = _window_start(time, starts[q], ends[q]), ends[q]
+        activity[q, EVENTS] = end - first
+        moments, recent, lasting = 0, 1.0, 1.0
+        while end > first:
+            begin = end - 1
+            while begin > first and time[begin - 1] == time[begin]:
+                begin -= 1
+            count = _add_new_items(event_item, begin, end, slot, item, count)
+            since = max(at[q] - time[begin], 0.0)
+            # An item counts once a moment, at its best grade, but a dislike beats them all.
+            for event in range(begin, end):
+                if event_item[event] >= 0:
+                    own = slot[event_item[event]] - 1 - offsets[q]
+                    best[own] = max(best[own], grade[event]) if grade[event] > 0 else np.inf
+            for event in range(begin, end):
+                entry = slot[event_item[event]] - 1
+                own = entry - offsets[q]
+                if event_item[event] < 0 or best[own] == 0:
+                    continue
+                graded = best[own] if best[own] < np.inf else 0.0
+                best[own] = 0
+                _add_visit(visits, entry, moments, since, graded)
+                # A return or a low rating also takes back the likes before it.
+                liking = np.sqrt(graded) if visits[entry, LAST_GRADE] > 0 else 0.0
+                share[entry, LAST] += liking if moments == 0 else 0.0
+                share[entry, RECENT] += liking * recent
+                share[entry, LASTING] += liking * lasting
+                share[entry, ALL] += liking
+            if moments == 0:
+                activity[q, IDLE] = since
+            elif moments == 1:
+                activity[q, LAST_GAP] = time[end] - time[begin]
+            activity[q, TENURE] = since
+            moments, end = moments + 1, begin
+            # Tiny floats are slow to multiply, so a weight that no longer matters becomes 0.
+            recent = recent * DECAYS[RECENT] if recent > 1e-6 else 0.0
+            lasting = lasting * DECAYS[LASTING] if lasting > 1e-6 else 0.0
+        activity[q, MOMENTS] = moments
+        offsets[q + 1] = count
+        for entry in range(offsets[q], count):
+            slot[item[entry]] = 0
+
+
+@kernel
+def _scale_shares(offsets: Offsets, share: Floats, weight: Floats, activity: Floats) -> None:
+    for q in range(len(activity)):
+        moments = activity[q, MOMENTS]
+        for view in range(len(DECAYS)):
+            decay = DECAYS[view]
+            per_moment = 1 / moments if decay == 1 else (1 - decay) / (1 - decay**moments)
+            total = 1e-12
+            for entry in range(offsets[q], offsets[q + 1]):
+                total += share[entry, view]
+            per_query = 1 / total
+            for entry in range(offsets[q], offsets[q + 1]):
+                weight[entry, view] = share[entry, view] * per_query
+                share[entry, view] *= per_moment

@@ -1,0 +1,1 @@
+"""From requests to answers: eligibility, ranking, rules and explanations."""

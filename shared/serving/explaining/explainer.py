@@ -1,0 +1,154 @@
+"""Explains one page, and what became of any one item."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankq.shared.contract.messages.explanations import ExplainedItem, Explanation, ItemVerdict, Status
+from rankq.shared.contract.messages.requests import ExplainRequest
+from rankq.shared.contract.messages.rules import Boost
+from rankq.shared.contract.release import EventRelease
+from rankq.shared.numeric.bitset import contains
+from rankq.shared.ranking.ranker import Ranker, ScoredCandidates, rounded
+from rankq.shared.serving.batch import RequestBatch
+from rankq.shared.serving.explaining.contributions import contributions
+from rankq.shared.serving.explaining.leads import leads
+from rankq.shared.serving.rules.page import Page
+from rankq.shared.serving.rules.planning import Filter
+from rankq.shared.serving.rules.unlisted import barring, picked_by
+
+_FILTERED = {
+    "exclude": "It is listed in exclude.",
+    "candidates": "It is not among the given candidates.",
+    "require_tags": "It lacks the tag {subject!r}, which require_tags names.",
+    "exclude_tags": "It has the tag {subject!r}, which exclude_tags names.",
+    "filters": "It fails the filter on {subject!r}: {value}.",
+}
+
+
+@dataclass
+class Explainer:
+    release: EventRelease
+    ranker: Ranker
+    batch: RequestBatch  # of this request alone
+    page: Page
+    rounds: list[ScoredCandidates]
+    channel_names: Callable[[int], tuple[str, ...]]
+
+    def __post_init__(self) -> None:
+        self._items, self._scores = self.page.pool.items.tolist(), self.page.pool.scores.tolist()
+        self._on_page = self.page.finish()
+        placed = set(self._on_page)
+        others = (r for r, item in enumerate(self._items) if r not in placed and item not in self.page.served)
+        self._order = self._on_page + sorted(others, key=self._scores.__getitem__, reverse=True)
+
+    def explain(self, request: ExplainRequest) -> Explanation:
+        items = self._described(self._on_page, self.page.depth + 1)
+        verdict = None if request.item_id is None else self._verdict(request, request.item_id, items)
+        return Explanation(
+            model=request.model, release=self.release.id, user_id=request.user_id, items=items, item=verdict
+        )
+
+    def _described(self, rows: list[int], first_position: int) -> list[ExplainedItem]:
+        page, pool, snapshot = self.page, self.page.pool, self.batch.snapshot
+        parts, first = {}, 0
+        for scored in self.rounds:
+            if own := [row - first for row in rows if 0 <= row - first < len(scored.scores)]:
+                found = contributions(self.release, self.ranker, snapshot, scored, own)
+                parts.update({first + row: part for row, part in zip(own, found, strict=True)})
+            first += len(scored.scores)
+        history = {}
+        if listed := list(parts):
+            led = leads(
+                snapshot, page.index, self.rounds[0].queries, pool.items[listed], pool.channels[listed]
+            )
+            history = dict(zip(listed, led, strict=True))
+        scores, item_ids = rounded(pool.scores), page.item_ids(self._items)
+        model_scores = rounded(np.concatenate([scored.scores for scored in self.rounds]))
+        return [
+            ExplainedItem(
+                item_id=item_ids[row],
+                title=page.index.fields[self._items[row]].get("title") if row in parts else None,
+                position=position,
+                score=scores[row],
+                model_score=model_scores[row] if row in parts else 0,
+                channels=list(self.channel_names(pool.channels.item(row))),
+                history=history.get(row, []),
+                baseline=round(parts[row][0], 6) if row in parts else 0,
+                contributions=parts[row][1] if row in parts else [],
+                rules=list(self._moves(row)),
+            )
+            for position, row in enumerate(rows, first_position)
+        ]
+
+    def _moves(self, row: int) -> Iterator[str]:
+        page, item, held_back = self.page, self._items[row], self.page.caps.held_back
+        for boost, picked in page.plan.boosts:
+            if contains(picked, item) if item >= 0 else item in picked_by(boost, page.unlisted):
+                yield f"boosts: multiplied by {boost.factor:g} {_picked_for(boost)}"
+        if item in page.pins:
+            yield f"pins: pinned to position {page.pins[item]}"
+        elif name := held_back.get(item):
+            yield f"caps: held back by the cap of {page.plan.caps[name].most} for each {name}"
+        elif held_back and row in self._on_page:
+            better = page.pool.items[page.pool.scores > self._scores[row]].tolist()
+            for name, count in Counter(held_back[other] for other in better if other in held_back).items():
+                yield f"caps: moved up past {count} that the cap on {name} held back"
+
+    def _verdict(self, request: ExplainRequest, item_id: str, items: list[ExplainedItem]) -> ItemVerdict:
+        def verdict(status: Status, reason: str, rule: str | None = None) -> ItemVerdict:
+            return ItemVerdict(item_id=item_id, status=status, reason=reason, rule=rule)
+
+        page, index = self.page, self.page.index
+        item = page.find(item_id)
+        for place, row in enumerate(self._order):
+            if self._items[row] == item:
+                return self._placed(row, page.depth + 1 + place, items[place : place + 1])
+        if item is None and item_id not in (request.candidates or ()):
+            return verdict("unknown", "The catalogue has no such item, and no event names it.")
+        if item is not None and item >= 0 and not contains(index.available, item):
+            return verdict("unavailable", "It is marked available: false.")
+        if item in page.served:
+            return verdict("filtered", "An earlier page held it.", "cursor")
+        for rule in page.plan.filters:
+            if (
+                item_id in barring(rule, [item_id])
+                if item is None
+                else contains(rule.items, item) != rule.keeps
+            ):
+                return verdict("filtered", self._filtered(rule, item), rule.rule)
+        if item is None or not contains(self.batch.eligible[0], item):
+            return verdict("seen", "The user has had it, and exclude_seen hides it.", "exclude_seen")
+        reason = (
+            f"No channel recalled it, so it was not among the {len(self._order):,} items that were scored."
+        )
+        return verdict("not recalled", reason)
+
+    def _placed(self, row: int, position: int, on_page: list[ExplainedItem]) -> ItemVerdict:
+        [details], item = on_page or self._described([row], position), self._items[row]
+        status: Status = "recommended" if on_page else "ranked"
+        rule, reason = None, f"It is {status} at position {position}."
+        if not on_page and (item in self.page.pins or item in self.page.caps.held_back):
+            rule = "pins" if item in self.page.pins else "caps"
+            reason = f"It is ranked after this page, at position {position} ({details.rules[-1]})."
+        return ItemVerdict(
+            item_id=details.item_id,
+            status=status,
+            reason=reason,
+            rule=rule,
+            position=position,
+            details=details,
+        )
+
+    def _filtered(self, rule: Filter, item: int | None) -> str:
+        value = None if item is None else self.page.index.fields[item].get(rule.subject or "")
+        return _FILTERED[rule.rule].format(
+            subject=rule.subject, value="it has no value there" if value is None else f"it has {value!r:.80}"
+        )
+
+
+def _picked_for(boost: Boost) -> str:
+    stated = boost.model_dump(include={"tags", "filters"}, exclude_none=True)
+    return f"for {stated}" if stated else "by its id"

@@ -1,0 +1,34 @@
+"""A cursor lists the items that earlier pages held, so nothing that changes between pages can upset it.
+
+An item is its number in the catalogue, which outlasts releases. A given candidate that the catalogue
+lacks is UNLISTED plus its place among the candidates.
+"""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from zlib import crc32
+
+import numpy as np
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.numeric.arrays import Array
+
+CODE = np.dtype("<u4")
+UNLISTED = 1 << 31
+
+
+def encode(codes: bytes, model: str) -> str:
+    return urlsafe_b64encode(codes + _checksum(codes, model)).rstrip(b"=").decode()
+
+
+def decode(cursor: str, model: str) -> Array:
+    try:
+        packed = urlsafe_b64decode(cursor + "==")
+        if packed[-4:] == _checksum(packed[:-4], model):
+            return np.frombuffer(packed[:-4], CODE)
+    except ValueError:
+        pass
+    raise InvalidInput(f"The cursor is not one of model {model!r}. Pass on a result's cursor unchanged.")
+
+
+def _checksum(codes: bytes, model: str) -> bytes:
+    return crc32(model.encode() + codes).to_bytes(4)

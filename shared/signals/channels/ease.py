@@ -1,0 +1,104 @@
+"""EASE (Steck, 2019): a ridge regression of each item on all the others."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import lapack
+
+from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.kit.item_to_item import ItemToItem, compare_views
+from rankq.shared.signals.kit.table import Table
+from rankq.shared.signals.queries import MOMENTS_AGO, VIEWS, Candidates, Queries
+from rankq.shared.signals.signal import Arrays
+from rankq.shared.signals.training_data import TrainingData
+
+_MOST_ITEMS = 2_000  # the work grows with its cube
+_RIDGE = 150.0
+_LEVELS = 127
+
+
+class Ease(ItemToItem):
+    """It recalls by each item's largest weights, but scores by all: the many small ones add a tenth."""
+
+    name = "ease"
+    quota = 30
+    recall_rows = 128
+    score_rows = 256
+    blend_weight = 0.7
+    similar_weight = 0.5
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays | None:
+        head = np.sort(np.argsort(-data.fans, kind="stable")[: min(_MOST_ITEMS, (data.fans > 1).sum())])
+        if len(head) < 2:
+            return None
+        weights = _regress(data.episodes[:, head])
+        steps = np.abs(weights).max(axis=1) / _LEVELS + np.float32(1e-12)
+        levels = np.rint(weights / steps[:, None]).astype(np.int8, order="C")
+        rows, columns = np.nonzero(levels > 1)
+        if not len(rows):
+            return None
+        largest = sp.coo_matrix(
+            (weights[rows, columns], (head[rows], head[columns])), (data.items, data.items)
+        )
+        place = np.full(data.items + 1, -1, np.int32)
+        place[head] = np.arange(len(head))
+        return Table.from_sparse(largest, 100).stored() | {"levels": levels, "steps": steps, "place": place}
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        levels, steps, place = self.arrays["levels"], self.arrays["steps"], self.arrays["place"]
+        history = queries.offsets, queries.item, queries.weight, queries.visits, self.score_rows
+        _predict(levels, steps, place, *history, candidates.offsets, candidates.item, out[1:])
+        compare_views(candidates.offsets, out)
+
+
+def _regress(liked: sp.csr_matrix) -> Floats:
+    """[from, to] weights, with none from an item to itself."""
+    gram = (liked.T @ liked).toarray(order="F")
+    gram[np.diag_indices_from(gram)] += max(_RIDGE, gram.diagonal().mean() / 2)
+    upper, _ = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)
+    weights: Floats = -(upper + upper.T) / upper.diagonal()
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+@kernel
+def _predict(
+    levels: Array,
+    steps: Floats,
+    place: Ints,
+    offsets: Offsets,
+    items: Ints,
+    weights: Floats,
+    visits: Floats,
+    most_rows: int,
+    candidate_offsets: Offsets,
+    candidates: Ints,
+    out: Floats,
+) -> None:
+    """A weight is levels[from, to] * steps[from], by `place`: a byte each keeps the matrix in cache."""
+    for q in range(len(offsets) - 1):
+        first, size = candidate_offsets[q], candidate_offsets[q + 1] - candidate_offsets[q]
+        rows, targets, known = np.empty(size, np.int64), np.empty(size, np.uint32), 0
+        for row in range(first, first + size):
+            target = place[min(candidates[row], len(place) - 1)]
+            if target >= 0:
+                rows[known], targets[known] = row, target
+                known += 1
+        found, totals = np.empty(known, np.float32), np.zeros((len(VIEWS), known), np.float32)
+        for entry in range(offsets[q], offsets[q + 1]):
+            # Without times a whole history is one moment, and no part of it is newer than the rest.
+            if entry >= offsets[q] + most_rows and visits[entry, MOMENTS_AGO] > 0:
+                break
+            source = place[min(items[entry], len(place) - 1)]
+            if source >= 0:
+                for column in range(known):
+                    found[column] = levels[source, targets[column]]
+                for view in range(len(VIEWS)):
+                    pull = weights[entry, view] * steps[source]
+                    if pull > 0:
+                        for column in range(known):
+                            totals[view, column] += pull * found[column]
+        for view in range(len(VIEWS)):
+            for column in range(known):
+                out[view, rows[column]] = totals[view, column]

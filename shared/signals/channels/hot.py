@@ -1,0 +1,44 @@
+"""What is popular now, at several speeds of forgetting."""
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, Ints
+from rankq.shared.signals.kit.per_item import by_item, first_eligible, gather
+from rankq.shared.signals.queries import Candidates, Queries
+from rankq.shared.signals.signal import Arrays, Channel
+from rankq.shared.signals.training_data import TrainingData, heat
+
+# Half-lives, as ages. The first also orders a snapshot's items.
+HALF_LIVES = {"score": 0.04, "now": 0.003, "lately": 0.012, "long": 0.2, "ever": np.inf}
+_RECALLED = ("score", "now", "long")
+_LISTED = 3_000
+
+
+class Hot(Channel):
+    name = "hot"
+    features = (*HALF_LIVES, "short trend", "long trend")
+    quota = 25
+    blend_weight = 0.3
+    similar_weight = 0.001
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays:
+        shares = {name: heat(data.pairs, data.items, life) for name, life in HALF_LIVES.items()}
+        one_user = np.float32(1 / len(data.pairs.item))
+        trends = [
+            (shares[quick] + 20 * one_user) / (shares[slow] + 20 * one_user)
+            for quick, slow in (("lately", "score"), ("score", "ever"))
+        ]
+        orders = [np.argsort(-shares[name], kind="stable")[:_LISTED] for name in _RECALLED]
+        return {
+            "numbers": by_item([*shares.values(), *trends], [0.0] * len(shares) + [1.0] * len(trends)),
+            "orders": np.array(orders, np.int32),
+        }
+
+    def recall(self, queries: Queries) -> Ints:
+        return np.hstack(
+            [first_eligible(order, queries.eligible, self.quota) for order in self.arrays["orders"]]
+        )
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        gather(self.arrays["numbers"], candidates.item, out)

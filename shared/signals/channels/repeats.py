@@ -1,0 +1,120 @@
+"""Items that the user has had before, and how due they are."""
+
+import numpy as np
+
+from rankq.shared.numeric import scratch
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets
+from rankq.shared.numeric.bitset import contains
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
+from rankq.shared.signals.queries import (
+    ALL,
+    LAST_GRADE,
+    LASTING,
+    MOMENTS_AGO,
+    RECENT,
+    SINCE_FIRST,
+    SINCE_LAST,
+    TIMES,
+    Candidates,
+    Queries,
+)
+from rankq.shared.signals.signal import Arrays, Channel
+from rankq.shared.signals.training_data import TrainingData
+
+
+class Repeats(Channel):
+    name = "repeats"
+    features = (
+        "score",
+        "recent",
+        "lasting",
+        "all",
+        "score over best",
+        "times",
+        "moments ago",
+        "time since",
+        "last grade",
+        "usual interval",
+        "due",
+    )
+    quota = 60
+    blend_weight = 1.0
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays | None:
+        repeated = data.pairs.times > 1
+        if not repeated.any():
+            return None
+        repeaters = np.bincount(data.pairs.item, repeated, data.items)
+        users = np.bincount(data.pairs.item, minlength=data.items)
+        rate = (repeaters + 5 * repeated.mean()) / (users + 5)
+        return {"pull": np.sqrt(np.append(rate, repeated.mean())).astype(np.float32)}
+
+    def recall(self, queries: Queries) -> Ints:
+        history = queries.offsets, queries.item, queries.share
+        return _favourites(*history, self.arrays["pull"], queries.eligible, self.quota)
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        history = queries.offsets, queries.item, queries.share, queries.visits
+        slots = scratch.slots(queries.capacity)
+        _describe(*history, self.arrays["pull"], candidates.offsets, candidates.item, slots, out)
+
+
+@kernel
+def _habit(share: Floats, entry: int, pull: Floats, item: int) -> float:
+    habit: float = share[entry, RECENT] / 4 + share[entry, LASTING] + share[entry, ALL] / 2
+    return habit * float(pull[min(item, len(pull) - 1)])
+
+
+@kernel
+def _favourites(
+    offsets: Offsets, items: Ints, share: Floats, pull: Floats, eligible: Bytes, count: int
+) -> Ints:
+    best, scores = empty_top_k(len(eligible), count)
+    for q in range(len(eligible)):
+        own_best, own_scores, allowed = best[q], scores[q], eligible[q]
+        for entry in range(offsets[q], offsets[q + 1]):
+            habit = np.float32(_habit(share, entry, pull, items[entry]))
+            if habit > own_scores[count - 1] and contains(allowed, items[entry]):
+                insert_top_k(own_best, own_scores, items[entry], habit)
+    return best
+
+
+@kernel
+def _describe(
+    offsets: Offsets,
+    items: Ints,
+    share: Floats,
+    visits: Floats,
+    pull: Floats,
+    candidate_offsets: Offsets,
+    candidates: Ints,
+    slot: Ints,
+    out: Floats,
+) -> None:
+    for q in range(len(offsets) - 1):
+        strongest = 1e-12
+        for entry in range(offsets[q], offsets[q + 1]):
+            slot[items[entry]] = entry + 1
+            strongest = max(strongest, _habit(share, entry, pull, items[entry]))
+        for row in range(candidate_offsets[q], candidate_offsets[q + 1]):
+            entry = slot[candidates[row]] - 1
+            if entry < 0:
+                for column in range(6, len(out)):
+                    out[column, row] = np.nan
+                continue
+            out[0, row] = _habit(share, entry, pull, items[entry])
+            out[1, row], out[2, row], out[3, row] = (
+                share[entry, RECENT],
+                share[entry, LASTING],
+                share[entry, ALL],
+            )
+            out[4, row] = out[0, row] / strongest
+            times, since = visits[entry, TIMES], visits[entry, SINCE_LAST]
+            out[5, row], out[6, row], out[7, row] = times, visits[entry, MOMENTS_AGO], since
+            out[8, row] = visits[entry, LAST_GRADE]
+            interval = (visits[entry, SINCE_FIRST] - since) / (times - 1) if times > 1 else np.nan
+            out[9, row], out[10, row] = interval, since / (interval + 1)
+        for entry in range(offsets[q], offsets[q + 1]):
+            slot[items[entry]] = 0

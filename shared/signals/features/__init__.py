@@ -1,0 +1,1 @@
+"""Signals that recall nothing: features of the item, of the user, and of how they fit."""

@@ -1,0 +1,96 @@
+"""An item's numbers, such as its price or its fame, and how far each is from what the user tends to pick."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, Ints, Offsets
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.kit.numbers import as_number, usable_attributes
+from rankq.shared.signals.kit.per_item import by_item, gather
+from rankq.shared.signals.queries import RECENT, Candidates, Queries
+from rankq.shared.signals.signal import Arrays, Signal
+from rankq.shared.signals.training_data import TrainingData, heat
+
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+_HISTORY = 100
+_MOST_NEW = 2_000
+
+
+class Traits(Signal):
+    """Columns: first the numbers measured from events, then numeric attributes, then categories."""
+
+    name = "trait"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        measured, self.own = arrays["measured"].tolist(), arrays["names"].tolist()
+        self.compared = measured + self.own[: int(arrays["numeric"].sum())]
+        gaps = (f"{name} against taste" for name in self.compared)
+        self.features = (*gaps, *(f"{name} value" for name in self.own))
+        self.attributes = np.ascontiguousarray(arrays["numbers"][:, len(measured) :])
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays:
+        one_user = 1 / len(data.pairs.item)
+        measured = {
+            "all-time fame": np.log(heat(data.pairs, data.items, np.inf) + one_user),
+            "current fame": np.log(heat(data.pairs, data.items, 0.04) + one_user),
+            "time on offer": data.item_age,
+        }
+        records = [_with_year(fields) for fields in data.item_fields]
+        kinds = dict(sorted(usable_attributes(records).items(), key=lambda pair: not pair[1]))
+        own = [np.array([as_number(fields, *kind) for fields in records]) for kind in kinds.items()]
+        unknown = [np.log(one_user), np.log(one_user), 0.0] + [np.nan] * len(own)
+        return {
+            "measured": np.array(list(measured)),
+            "names": np.array(list(kinds), str),
+            "numeric": np.array(list(kinds.values()), bool),
+            "numbers": by_item([*measured.values(), *own], unknown),
+        }
+
+    def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
+        numbers = self.arrays["numbers"]
+        added = numbers[-1:].repeat(len(fields) + 1, axis=0)
+        kinds = list(zip(self.own, self.arrays["numeric"], strict=True))
+        for row in range(len(fields))[-_MOST_NEW:]:
+            record = _with_year(fields[row])
+            added[row, len(self.arrays["measured"]) :] = [as_number(record, *kind) for kind in kinds]
+        return type(self)(self.arrays | {"numbers": np.vstack([numbers[:-1], added])})
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        gaps = len(self.compared)
+        history = queries.offsets, queries.item, queries.weight
+        _against_taste(self.arrays["numbers"], *history, candidates.offsets, candidates.item, out[:gaps])
+        gather(self.attributes, candidates.item, out[gaps:])
+
+
+def _with_year(fields: dict[str, Any]) -> dict[str, Any]:
+    """Titles of films, wines and cars often carry a year that no column does."""
+    years = _YEAR.findall(fields.get("title") or "")
+    return {"year in title": int(years[-1])} | fields if years else fields
+
+
+@kernel
+def _against_taste(
+    numbers: Floats,
+    offsets: Offsets,
+    items: Ints,
+    weights: Floats,
+    candidate_offsets: Offsets,
+    candidates: Ints,
+    out: Floats,
+) -> None:
+    for q in range(len(offsets) - 1):
+        for trait in range(len(out)):
+            total = weight = np.float32(0)
+            for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _HISTORY)):
+                value = numbers[items[entry], trait]
+                if not np.isnan(value):
+                    total += value * weights[entry, RECENT]
+                    weight += weights[entry, RECENT]
+            taste = total / weight  # NaN with no history
+            for row in range(candidate_offsets[q], candidate_offsets[q + 1]):
+                out[trait, row] = numbers[candidates[row], trait] - taste

@@ -1,0 +1,47 @@
+"""What the channels share whose table leads from an item in the history to other items."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, Ints, Offsets
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.kit.table import Lookups, Table
+from rankq.shared.signals.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
+from rankq.shared.signals.signal import Arrays, Channel
+
+VIEW_FEATURES = ("score", *VIEWS, "recent over best", "all over best")
+
+
+class ItemToItem(Channel):
+    features = VIEW_FEATURES
+    recall_rows: ClassVar[int]  # how many of the history's newest items it recalls from
+    score_rows: ClassVar[int]
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self.table = Table.load(arrays)
+
+    def recall(self, queries: Queries) -> Ints:
+        return self.table.best(Lookups.of_history(queries), self.recall_rows, queries.eligible, self.quota)[0]
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        self.table.add_up(Lookups.of_history(queries), self.score_rows, candidates, queries.capacity, out[1:])
+        compare_views(candidates.offsets, out)
+
+
+@kernel
+def compare_views(offsets: Offsets, out: Floats) -> None:
+    """Fill the rest of VIEW_FEATURES from the views' own scores."""
+    views = out[1:]
+    for q in range(len(offsets) - 1):
+        best_recent = best_all = np.float32(1e-6)
+        rows = range(np.uint64(offsets[q]), np.uint64(offsets[q + 1]))
+        for row in rows:
+            best_recent, best_all = max(best_recent, views[RECENT, row]), max(best_all, views[ALL, row])
+        for row in rows:
+            out[0, row] = (
+                views[LAST, row] / 8 + views[RECENT, row] / 2 + views[LASTING, row] + views[ALL, row]
+            )
+            views[len(VIEWS), row] = views[RECENT, row] / best_recent
+            views[len(VIEWS) + 1, row] = views[ALL, row] / best_all

@@ -1,0 +1,167 @@
+"""A sparse table of each row's best items, and how queries look rows up in it."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rankq.shared.numeric import scratch
+from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, offsets_of
+from rankq.shared.numeric.bitset import contains
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
+from rankq.shared.signals.queries import ALL, LASTING, RECENT, VIEWS, Candidates, Queries
+
+MOST_ENTRIES = 5_000_000  # 40 MB a table, however large the catalogue
+_RECALL_ENTRIES = 2_000  # what one recall reads, shared among the rows that it looks up
+
+
+class Lookups(NamedTuple):
+    """Query q looks up rows[offsets[q]:offsets[q + 1]], each with a weight for every view."""
+
+    offsets: Offsets
+    rows: Ints
+    weights: Floats
+
+    @classmethod
+    def of_history(cls, queries: Queries) -> Self:
+        return cls(queries.offsets, queries.item, queries.weight)
+
+    @classmethod
+    def of_best(cls, rows: Ints, scores: Floats) -> Self:
+        """From what `Table.best` found, for a second hop. Every view gets the same weight."""
+        shares = scores / (scores.sum(axis=1, keepdims=True) + np.float32(1e-12))
+        offsets = np.arange(len(rows) + 1) * rows.shape[1]
+        return cls(offsets, rows.ravel(), shares.reshape(-1, 1).repeat(len(VIEWS), axis=1))
+
+
+class Table(NamedTuple):
+    """Row r is items[offsets[r]:offsets[r + 1]], best first. A row that it lacks is empty."""
+
+    offsets: Offsets
+    items: Ints
+    weights: Floats
+
+    @classmethod
+    def from_sparse(cls, matrix: Any, width: int) -> Self:
+        """The largest `width` values above 0 in each row of a SciPy matrix."""
+        rows = matrix.tocsr()
+        parts = rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data.astype(np.float32)
+        return cls.from_padded(*_best_in_rows(*parts, width))
+
+    @classmethod
+    def from_padded(cls, items: Ints, weights: Floats) -> Self:
+        """From [rows, width] lists, with every row cut to the same length if they pass MOST_ENTRIES."""
+        kept = items >= 0
+        kept[:, np.searchsorted(kept.sum(axis=0).cumsum(), MOST_ENTRIES, side="right") :] = False
+        return cls(offsets_of(kept.sum(axis=1)), items[kept], weights[kept])
+
+    @classmethod
+    def load(cls, arrays: dict[str, Array], name: str = "table") -> Self:
+        return cls(*(arrays[f"{name}_{part}"] for part in cls._fields))
+
+    def stored(self, name: str = "table") -> dict[str, Array]:
+        return {f"{name}_{part}": array for part, array in self._asdict().items()}
+
+    def best(self, lookups: Lookups, most_rows: int, eligible: Bytes, count: int) -> tuple[Ints, Floats]:
+        """[queries, count]: the eligible items that weigh most over a query's first rows, and how much."""
+        return _best(*self, *lookups, most_rows, eligible, count, scratch.sums(eligible.shape[1] * 8))
+
+    def add_up(
+        self, lookups: Lookups, most_rows: int, candidates: Candidates, size: int, out: Floats
+    ) -> None:
+        """out[view, row]: each candidate's weight over a query's first rows. Items are below `size`."""
+        _add_up(*self, *lookups, most_rows, candidates.offsets, candidates.item, scratch.slots(size), out)
+
+
+def everything(queries: int, size: int) -> Bytes:
+    """For a hop whose results are not items, so that all are eligible."""
+    return np.full((queries, size // 8 + 1), 255, np.uint8)
+
+
+@kernel
+def _best_in_rows(offsets: Offsets, items: Ints, weights: Floats, width: int) -> tuple[Ints, Floats]:
+    best, scores = empty_top_k(len(offsets) - 1, width)
+    for row in range(len(best)):
+        for entry in range(offsets[row], offsets[row + 1]):
+            if weights[entry] > scores[row, width - 1]:
+                insert_top_k(best[row], scores[row], items[entry], weights[entry])
+    return best, scores
+
+
+@kernel
+def _best(
+    offsets: Offsets,
+    items: Ints,
+    weights: Floats,
+    lookup_offsets: Offsets,
+    rows: Ints,
+    row_weights: Floats,
+    most_rows: int,
+    eligible: Bytes,
+    count: int,
+    sums: Floats,
+) -> tuple[Ints, Floats]:
+    best, scores = empty_top_k(len(eligible), count)
+    touched = np.empty(_RECALL_ENTRIES, np.uint32)
+    for q in range(len(eligible)):
+        first = lookup_offsets[q]
+        last = min(lookup_offsets[q + 1], first + most_rows)
+        depth, size = _RECALL_ENTRIES // max(last - first, 1), 0
+        for lookup in range(first, last):
+            row = rows[lookup]
+            if 0 <= row < len(offsets) - 1:
+                pull = row_weights[lookup, RECENT] + row_weights[lookup, LASTING] + row_weights[lookup, ALL]
+                # Unsigned indexes spare Numba a check for negative ones.
+                start, end = offsets[row], min(offsets[row + 1], offsets[row] + depth)
+                for entry in range(np.uint64(start), np.uint64(end)):
+                    item = np.uint32(items[entry])
+                    sums[item] += pull * weights[entry]
+                    touched[np.uint64(size)] = item
+                    size += 1
+        own_best, own_scores, allowed = best[q], scores[q], eligible[q]
+        for place in range(size):
+            item = touched[place]
+            total, sums[item] = sums[item], 0
+            if total > own_scores[count - 1] and contains(allowed, np.int32(item)):
+                insert_top_k(own_best, own_scores, np.int32(item), total)
+    return best, scores
+
+
+@kernel
+def _add_up(
+    offsets: Offsets,
+    items: Ints,
+    weights: Floats,
+    lookup_offsets: Offsets,
+    rows: Ints,
+    row_weights: Floats,
+    most_rows: int,
+    candidate_offsets: Offsets,
+    candidates: Ints,
+    slot: Ints,
+    out: Floats,
+) -> None:
+    """slot[item] is a candidate's place in `out` plus 1."""
+    hits = np.empty(1024, np.uint64)
+    for q in range(len(candidate_offsets) - 1):
+        for place in range(candidate_offsets[q], candidate_offsets[q + 1]):
+            slot[candidates[place]] = place + 1
+        for lookup in range(lookup_offsets[q], min(lookup_offsets[q + 1], lookup_offsets[q] + most_rows)):
+            row = rows[lookup]
+            if 0 <= row < len(offsets) - 1:
+                # Listing the hits first needs no branch, and a branch here would be mispredicted often.
+                start, end, found = (
+                    offsets[row],
+                    min(offsets[row + 1], offsets[row] + len(hits)),
+                    np.uint64(0),
+                )
+                for entry in range(np.uint64(start), np.uint64(end)):
+                    hits[found] = entry
+                    found += np.uint64(slot[np.uint32(items[entry])] != 0)
+                for hit in range(found):
+                    target = np.uint32(slot[np.uint32(items[hits[hit]])] - 1)
+                    weight = weights[hits[hit]]
+                    for view in range(len(VIEWS)):
+                        out[view, target] += row_weights[lookup, view] * weight
+        for place in range(candidate_offsets[q], candidate_offsets[q + 1]):
+            slot[candidates[place]] = 0

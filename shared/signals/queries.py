@@ -1,0 +1,56 @@
+"""A batch of queries: each user's history, summed up in the form that the channels read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets, Times
+
+# A moment is all that a user did at one time, such as a basket. A view weighs each moment by
+# its decay to the power of the number of moments since.
+VIEWS = ("last", "recent", "lasting", "all")
+LAST, RECENT, LASTING, ALL = range(len(VIEWS))
+DECAYS = (0.0, 0.7, 0.95, 1.0)
+
+# The columns of `Queries.visits`, and of `Queries.activity`.
+TIMES, MOMENTS_AGO, SINCE_LAST, SINCE_FIRST, LAST_GRADE = range(5)
+EVENTS, MOMENTS, IDLE, TENURE, LAST_GAP = range(5)
+
+
+class Events(NamedTuple):
+    """Columns of events. Each history is a run of them, oldest first."""
+
+    time: Times
+    item: Ints  # the snapshot's index, or -1 for an item that it does not know
+    grade: Floats
+
+
+@dataclass
+class Queries:
+    """Query q owns entries offsets[q]:offsets[q + 1]: its distinct items, newest first."""
+
+    offsets: Offsets
+    item: Ints  # [entries]
+    share: Floats  # [entries, views]: the share of the view's moments that held the item
+    weight: Floats  # [entries, views]: the same, scaled to sum to 1 over a query
+    visits: Floats  # [entries, 5]
+    activity: Floats  # [queries, 5]
+    attributes: Sequence[dict[str, Any] | None]
+    eligible: Bytes  # [queries, bytes]: an item set each
+    memo: dict[str, Any] = field(default_factory=dict)  # what a channel's recall leaves for its scoring
+
+    def __len__(self) -> int:
+        return len(self.eligible)
+
+    @property
+    def capacity(self) -> int:
+        """Above every item index."""
+        return int(self.eligible.shape[1]) * 8
+
+
+class Candidates(NamedTuple):
+    """Query q owns rows offsets[q]:offsets[q + 1]."""
+
+    offsets: Offsets
+    item: Ints
+    channels: Ints  # a bit for each channel that recalled it

@@ -1,0 +1,46 @@
+"""The contracts of a signal, which gives features, and of a channel, which also recalls."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from rankq.shared.numeric.arrays import Array, Floats, Ints
+from rankq.shared.signals.queries import Candidates, Queries
+from rankq.shared.signals.training_data import TrainingData
+
+Arrays = dict[str, Array]
+
+
+class Signal(ABC):
+    """A source of features. A candidate's index may lie past its arrays: an item newer than the release."""
+
+    name: ClassVar[str]
+    features: tuple[str, ...]
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    @classmethod
+    @abstractmethod
+    def build(cls, data: TrainingData) -> Arrays | None:
+        """The arrays to keep in a release, or None to stand aside for lack of data."""
+
+    @abstractmethod
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        """Fill out[features, rows], which starts as zeros."""
+
+    def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
+        """This signal, aware of items added since it was built. Their indexes start at `first`."""
+        return self
+
+
+class Channel(Signal):
+    """Its first feature is its own order: higher is better."""
+
+    quota: ClassVar[int]  # how many items it recalls for a query
+    blend_weight: ClassVar[float] = 0.0  # its say when there is too little data to fit a ranker
+    similar_weight: ClassVar[float] = 0.0  # its say in which items are alike
+
+    @abstractmethod
+    def recall(self, queries: Queries) -> Ints:
+        """[queries, any number] of eligible items, padded with -1."""

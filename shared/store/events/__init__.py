@@ -1,0 +1,1 @@
+"""Users' histories and attributes."""

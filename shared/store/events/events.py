@@ -1,0 +1,116 @@
+"""Recording events, and reading them for a job or for training."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import orjson
+
+from rankq.shared.contract.history import EVENT, History
+from rankq.shared.contract.messages.records import Event
+from rankq.shared.numeric.arrays import Array, Offsets, offsets_of
+from rankq.shared.store import models, tombstones
+from rankq.shared.store.events import appending, histories, users
+from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
+from rankq.shared.store.numbering import ITEMS, TYPES, Numbering
+
+_SCAN_PAGE = 250  # users, each of up to 30 KB
+_SCAN_BATCH = 5_000
+
+
+def record(store: Store, events: Sequence[Event]) -> int:
+    """Returns how many were new. A forgotten user's events are not stored."""
+    if not events:
+        return 0
+    models.admit(store)
+    now, serving = time.time(), has_served(store)
+    events = sorted(events, key=lambda event: event.user_id)
+    numbers = {user_id: n for n, user_id in enumerate(dict.fromkeys(event.user_id for event in events))}
+    packed = pack(
+        types=_numbers(store, TYPES, [event.type for event in events]),
+        items=_numbers(store, ITEMS, [event.item_id for event in events]),
+        times=np.array([now if event.timestamp is None else event.timestamp for event in events]),
+        values=np.array([event.value for event in events], np.float64),
+    )
+    details = np.fromiter((_detail(event, serving) for event in events), object)
+    owners = np.array([numbers[event.user_id] for event in events])
+    stored, forgotten = appending.append(store, EventBatch(list(numbers), owners, packed, details))
+    # An event that is stored already can still be the outcome of another request.
+    repeats = details[~stored & ~forgotten]
+    log.append(store, "outcomes", [detail.outcome for detail in repeats if detail and detail.request_id])
+    return int(stored.sum())
+
+
+def pack(*, items: Array, types: Array, times: Array, values: Array) -> Array:
+    """EVENT records in which equal events have equal bytes: one NaN, and no negative zero."""
+    events = np.empty(len(items), EVENT)
+    events["item"], events["type"], events["time"] = items, types, times + 0.0
+    events["value"] = np.where(np.isnan(values), np.nan, values + 0.0)
+    return events
+
+
+def has_served(store: Store) -> bool:
+    """Whether there is any impression that an event could be the outcome of."""
+    return bool(store.redis.exists(log.served_key(store)))
+
+
+def read_histories(store: Store, user_ids: Sequence[str]) -> tuple[list[History], int]:
+    """Also returns the catalogue's version, which covers every number in the histories."""
+    if not user_ids:
+        return [], catalogue.version_of(store.redis.hmget(models.state_key(store), catalogue.VERSION_FIELDS))
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.execute_command("HMGET", histories.key(store), *user_ids)
+    pipe.execute_command("HMGET", histories.seen_key(store), *user_ids)
+    pipe.execute_command("HMGET", users.key(store), *user_ids)
+    pipe.execute_command("SMISMEMBER", tombstones.key(store), *map(tombstones.member, user_ids))
+    pipe.execute_command("HMGET", models.state_key(store), *catalogue.VERSION_FIELDS)
+    *columns, version = pipe.execute()
+    skip = histories.HEADER.size
+    return [
+        History(blob[skip:] if blob else b"", seen or b"", fields and orjson.loads(fields), bool(gone))
+        for blob, seen, fields, gone in zip(*columns, strict=True)
+    ], catalogue.version_of(version)
+
+
+def scan(store: Store) -> Iterator[tuple[list[str], Offsets, Array]]:
+    """Batches of user ids, offsets and EVENT records. Each history is whole, and oldest first."""
+    for blobs in _pages(store):
+        parts = [histories.whole(store, user_id, blob) for user_id, blob in blobs.items()]
+        offsets = offsets_of([len(part) // EVENT.itemsize for part in parts])
+        yield list(blobs), offsets, np.frombuffer(b"".join(parts), EVENT)
+
+
+def user_ids(store: Store) -> Iterator[list[str]]:
+    return map(list, _pages(store))
+
+
+def _pages(store: Store) -> Iterator[dict[str, bytes]]:
+    models.check_format(store)
+    met: set[str] = set()  # HSCAN may repeat a field
+    page: dict[str, bytes] = {}
+    for field, blob in store.redis.hscan_iter(histories.key(store), count=_SCAN_PAGE):
+        if (user_id := field.decode()) not in met:
+            met.add(user_id)
+            page[user_id] = blob
+        if len(page) == _SCAN_BATCH:
+            yield page
+            page = {}
+    if page:
+        yield page
+
+
+def _numbers(store: Store, numbering: Numbering, names: list[str]) -> Array:
+    distinct = list(dict.fromkeys(names))
+    numbers = dict(zip(distinct, numbering.assign(store, distinct), strict=True))
+    return np.array([numbers[name] for name in names])
+
+
+def _detail(event: Event, serving: bool) -> Detail | None:
+    outcome = None
+    if serving or event.request_id:
+        fields = event.user_id, event.item_id, event.type, event.value, event.timestamp, event.request_id
+        outcome = log.outcome_entry(*fields)
+    return Detail(event.event_id, event.request_id, outcome) if outcome or event.event_id else None

@@ -1,0 +1,124 @@
+"""Items' fields, the unavailable items, the default rules, and the feed that keeps workers up to date."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.messages.records import Item
+from rankq.shared.store import attributes, models
+from rankq.shared.store.attributes import Fields, Swap
+from rankq.shared.store.keys import Store
+from rankq.shared.store.numbering import ITEMS, TYPES
+
+VERSION_FIELDS = "born", "changes"  # of `models.state_key`; the version is their sum
+
+# The feed holds each item once, scored by its last change, so it is never longer than the catalogue.
+_SWAP = """
+local items, feed, unavailable, state = unpack(KEYS)
+local raced = {}
+for i = 1, #ARGV, 4 do
+  local item, old, new, available = unpack(ARGV, i, i + 3)
+  if (redis.call('HGET', items, item) or '') ~= old then
+    raced[#raced + 1] = item
+  else
+    redis.call('HSET', items, item, new)
+    redis.call('ZADD', feed, redis.call('HINCRBY', state, 'changes', 1), item)
+    redis.call(available == '1' and 'SREM' or 'SADD', unavailable, item)
+  end
+end
+return raced
+"""
+
+
+def unavailable_key(store: Store) -> str:
+    """A set of item ids."""
+    return store.key("item", "unavailable")
+
+
+def put_items(store: Store, items: Sequence[Item]) -> None:
+    updates = attributes.given(items, "item_id")
+    models.admit(store)
+    update(store, updates)
+
+
+def update(
+    store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False
+) -> set[str]:
+    """Returns the items that differed from what was stored. Without `overwrite`, only gaps are filled."""
+    keys = _fields_key(store), _feed_key(store), unavailable_key(store), models.state_key(store)
+
+    def swap(swaps: list[Swap]) -> list[bytes]:
+        if dry_run:
+            return []
+        ITEMS.assign(store, [item_id for item_id, *_ in swaps])
+        arguments: list[object] = []
+        for item_id, old, new, fields in swaps:
+            arguments += item_id, old, new, int(fields.get("available", True))
+        return list(store.run(_SWAP, len(keys), *keys, *arguments))
+
+    return attributes.update(store, _fields_key(store), updates, swap, overwrite)
+
+
+def unavailable(store: Store, item_ids: Iterable[str]) -> set[str]:
+    ids = list(item_ids)
+    flags = store.redis.smismember(unavailable_key(store), ids) if ids else []
+    return {item_id for item_id, flag in zip(ids, flags, strict=True) if flag}
+
+
+def set_default_rules(store: Store, rules: dict[str, Any]) -> None:
+    models.register(store)
+    state = models.state_key(store)
+    with store.redis.pipeline() as pipe:
+        pipe.hset(state, "rules", orjson.dumps(rules)).hincrby(state, "changes").execute()
+
+
+def version_of(reply: Iterable[bytes | None]) -> int:
+    return sum(int(part or 0) for part in reply)
+
+
+def refresh(store: Store, catalogue: Catalogue) -> set[str]:
+    """Returns the ids whose fields changed. If the model was deleted meanwhile, the catalogue starts over."""
+    born, changes, rules = store.redis.hmget(models.state_key(store), *VERSION_FIELDS, "rules")
+    version = version_of((born, changes))
+    if version == catalogue.version:
+        return set()
+    models.check_format(store)
+    known = catalogue if int(born or 0) <= catalogue.version < version else Catalogue()
+
+    # Fields are read before ids, so that every item with fields has its number. Nothing is applied
+    # until all is read, so a lost connection loses no change.
+    fields = _changed_since(store, known.version - int(born or 0))
+    ids, types = ITEMS.names(store, len(known.ids)), TYPES.names(store, len(known.types))
+
+    changed = {item_id for item_id, new in fields.items() if known.fields.get(item_id) != new}
+    known.ids += ids
+    known.types += types
+    known.fields |= fields
+    catalogue.ids, catalogue.types, catalogue.fields = known.ids, known.types, known.fields
+    catalogue.default_rules = orjson.loads(rules or b"{}")
+    catalogue.version = version
+    return changed
+
+
+def _changed_since(store: Store, change: int) -> dict[str, Fields]:
+    fields = {}
+    while page := store.redis.zrangebyscore(
+        _feed_key(store), f"({change}", "+inf", start=0, num=attributes.PAGE, withscores=True
+    ):
+        ids = [item_id for item_id, _ in page]
+        for item_id, text in zip(ids, store.redis.hmget(_fields_key(store), ids), strict=True):
+            fields[item_id.decode()] = orjson.loads(text or b"{}")
+        if len(page) < attributes.PAGE:
+            break
+        change = int(page[-1][1])
+    return fields
+
+
+def _fields_key(store: Store) -> str:
+    return store.key("item", "fields")
+
+
+def _feed_key(store: Store) -> str:
+    return store.key("item", "changes")

@@ -1,0 +1,176 @@
+"""The log of what was served and what users did: two streams that the metrics job empties.
+
+An entry is `header + b"\\n" + body`. The header becomes the stream's field name, which Redis stores
+once for a run of entries that share it. User and request ids appear only as pseudonyms.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import Literal, NamedTuple
+
+import orjson
+
+from rankq.shared.contract.messages.results import ItemJson
+from rankq.shared.contract.pseudonym import pseudonym
+from rankq.shared.store import models
+from rankq.shared.store.keys import Store
+
+Stream = Literal["served", "outcomes"]
+
+MOST_BYTES = 512 * 2**20  # of uncounted entries, for one model
+WARN_AFTER = 3600.0
+NOBODY = 0  # the pseudonym of a visitor, and of a missing request id
+SERVED_HEAD = struct.Struct("<qqf")  # request, user, latency in seconds; JSON follows
+OUTCOME_HEAD = struct.Struct("<qq")  # request, user; JSON follows
+OUTCOME, MERGED, FORGOTTEN = b"outcome", b"merged", b"forgotten"
+
+# For the scripts that write results and events, so that logging is atomic with their write. A full log
+# turns new entries away and counts them: it never trims what the metrics job has not seen.
+APPEND_LUA = f"""
+local function log_append(stream, state, entry)
+  local cut = string.find(entry, '\\n', 1, true)
+  local size = #entry - cut
+  if redis.call('HINCRBY', state, 'bytes', size) > {MOST_BYTES} then
+    redis.call('HINCRBY', state, 'bytes', -size)
+    redis.call('HINCRBY', state, 'dropped', 1)
+    return false
+  end
+  redis.call('XADD', stream, '*', string.sub(entry, 1, cut - 1), string.sub(entry, cut + 1))
+  return true
+end
+"""
+_APPEND_ALL = APPEND_LUA + "for _, entry in ipairs(ARGV) do log_append(KEYS[1], KEYS[2], entry) end"
+# An erasure must get through a full log, and a full Redis, which lets a script go on once it has written.
+_NOTE = """
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+redis.call('HDEL', KEYS[3], '')
+redis.call('XADD', KEYS[2], '*', ARGV[1], ARGV[2])
+redis.call('HINCRBY', KEYS[3], 'bytes', #ARGV[2])
+"""
+_PAGE = 1_000
+
+
+def served_key(store: Store) -> str:
+    return store.key("log", "served")
+
+
+def outcomes_key(store: Store) -> str:
+    return store.key("log", "outcomes")
+
+
+def state_key(store: Store) -> str:
+    return store.key("log", "state")
+
+
+class _Legend:
+    """Gives each channel name a bit. Names are sorted, so that all workers arrive at one header."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = sorted(set(names))
+        self.header = orjson.dumps(self.names) + b"\n"
+        self.masks: dict[tuple[str, ...], int] = {}
+
+
+_legend = _Legend(())
+
+
+def _channel_masks(items: Sequence[ItemJson]) -> tuple[bytes, list[int]]:
+    global _legend
+    legend = _legend
+    try:
+        return legend.header, [legend.masks[tuple(item["channels"])] for item in items]
+    except KeyError:
+        combinations = {tuple(item["channels"]) for item in items}
+        if new := set().union(*combinations).difference(legend.names):
+            legend = _legend = _Legend([*legend.names, *new])
+        for names in combinations:
+            legend.masks[names] = sum(1 << legend.names.index(name) for name in set(names))
+        return legend.header, [legend.masks[tuple(item["channels"])] for item in items]
+
+
+def served_entry(
+    request_id: str,
+    user_id: str | None,
+    release: str,
+    items: Sequence[ItemJson],
+    *,
+    latency: float | None = None,
+    at: float | None = None,
+    fallback: bool = False,
+) -> bytes:
+    """`latency` is in seconds from enqueueing. Without `at`, the time is Redis's when it is appended."""
+    header, masks = _channel_masks(items)
+    user = NOBODY if user_id is None else pseudonym(user_id)
+    head = SERVED_HEAD.pack(pseudonym(request_id), user, -1.0 if latency is None else max(latency, 0.0))
+    ids = [item["item_id"] for item in items]
+    return header + head + orjson.dumps((release, ids, masks, at, int(fallback)))
+
+
+def outcome_entry(
+    user_id: str,
+    item_id: str,
+    type: str = "",
+    value: float | None = None,
+    timestamp: float | None = None,
+    request_id: str | None = None,
+) -> bytes:
+    """Without `timestamp`, the time is Redis's when it is appended."""
+    head = OUTCOME_HEAD.pack(NOBODY if request_id is None else pseudonym(request_id), pseudonym(user_id))
+    return OUTCOME + b"\n" + head + orjson.dumps((item_id, type, value, timestamp))
+
+
+def append(store: Store, stream: Stream, entries: Sequence[bytes]) -> None:
+    """For callers that have no script of their own to embed `APPEND_LUA` in."""
+    for start in range(0, len(entries), _PAGE):
+        keys = store.key("log", stream), state_key(store)
+        store.run(_APPEND_ALL, 2, *keys, *entries[start : start + _PAGE])
+
+
+def note_merge(store: Store, visitor_id: str, user_id: str) -> None:
+    """Let the user's later outcomes join what the visitor was shown."""
+    _note(store, MERGED, OUTCOME_HEAD.pack(pseudonym(visitor_id), pseudonym(user_id)))
+
+
+def note_forgotten(store: Store, user_id: str) -> None:
+    """Have the metrics job drop the user's pseudonym. The totals stay."""
+    _note(store, FORGOTTEN, OUTCOME_HEAD.pack(NOBODY, pseudonym(user_id)))
+
+
+def _note(store: Store, header: bytes, body: bytes) -> None:
+    store.run(_NOTE, 3, served_key(store), outcomes_key(store), state_key(store), header, body)
+
+
+class Lag(NamedTuple):
+    entries: int  # not yet counted
+    seconds: float  # the age of the oldest of them
+    bytes: int
+    dropped: int  # entries that a full log has ever turned away
+    server_limit: float = inf  # Redis's maxmemory
+
+    @property
+    def warning(self) -> str | None:
+        if self.bytes > 0.99 * MOST_BYTES:
+            return f"The log is full, and {self.dropped:,} entries went uncounted. Run `rankq metrics`."
+        if self.seconds > WARN_AFTER or self.bytes > min(MOST_BYTES / 4, self.server_limit / 10):
+            return (
+                f"{self.entries:,} log entries ({self.bytes / 2**20:.1f} MB) wait to be counted. "
+                "Keep `rankq metrics --every 1m` running."
+            )
+        return None
+
+
+def lag(store: Store) -> Lag:
+    with store.redis.pipeline(transaction=False) as pipe:
+        pipe.time().hmget(state_key(store), "bytes", "dropped")
+        for key in served_key(store), outcomes_key(store):
+            pipe.xlen(key).xrange(key, count=1)
+        (seconds, micros), (size, dropped), served, first_served, outcomes, first_outcome = pipe.execute()
+    now = seconds + micros / 1e6
+    oldest = min((time_of(entry_id) for entry_id, _ in first_served + first_outcome), default=now)
+    limit = int(models.memory(store).get("maxmemory", 0)) or inf
+    return Lag(served + outcomes, max(now - oldest, 0.0), int(size or 0), int(dropped or 0), limit)
+
+
+def time_of(entry_id: bytes) -> float:
+    return int(entry_id.partition(b"-")[0]) / 1000

@@ -1,0 +1,1 @@
+"""Releases, which one is live, and experiments between them."""

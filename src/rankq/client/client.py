@@ -1,0 +1,238 @@
+"""What an app calls. One `Client` may be shared by all its threads."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic_core import from_json
+from redis import Redis
+from rq.job import Job
+
+from rankq.client import stored_answers
+from rankq.shared.contract.errors import InvalidInput, NoRelease, NoWorker, QueueFull, RankqError
+from rankq.shared.contract.messages.calls import FUNCTIONS
+from rankq.shared.contract.messages.fields import DEFAULT_MODEL, MOST_QUEUED, Message
+from rankq.shared.contract.messages.records import Event, Item, User
+from rankq.shared.contract.messages.requests import (
+    Candidate,
+    ExplainRequest,
+    RankRequest,
+    Request,
+    ScoreRequest,
+    SimilarRequest,
+)
+from rankq.shared.contract.messages.results import Result
+from rankq.shared.contract.messages.rules import Rules
+from rankq.shared.serving.rules import default_rules
+from rankq.shared.store import connection
+from rankq.shared.store.events.users import put as put_users
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.jobs import layout, producing, roster
+from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import releases
+
+if TYPE_CHECKING:
+    from rankq.shared.contract.messages.explanations import Explanation
+
+Fields = Mapping[str, Any]
+Asked = TypeVar("Asked", bound=Request)
+Thing = TypeVar("Thing")
+
+TIMEOUT = 5.0
+_LONGEST_TIMEOUT = 86_400
+
+
+class Client:
+    def __init__(
+        self,
+        redis: str | Redis | None = None,
+        *,
+        model: str = DEFAULT_MODEL,
+        queue: str | None = None,
+        prefix: str | None = None,
+        most_queued: int = MOST_QUEUED,
+    ) -> None:
+        """`redis` is a URL or a connection; without it, `REDIS_URL`. Nothing is sent until the first call."""
+        self._store = connection.connect(redis, model, prefix)
+        self._queue = queue or layout.default_queue(self._store)
+        self._most_queued = most_queued
+        self._greeted = False
+
+    def recommend(
+        self,
+        user_id: str | int | None = None,
+        *,
+        timeout: float = TIMEOUT,
+        fallback: bool = False,
+        **fields: Any,
+    ) -> Result:
+        """Takes the fields of `ScoreRequest`. With `fallback`, a stored list stands in for a late worker."""
+        request = self._request(ScoreRequest, {"user_id": user_id, **fields})
+        start = time.monotonic()
+        try:
+            return Result.model_validate_json(self._ask(request, timeout))
+        except (NoWorker, QueueFull) as error:
+            if not fallback:
+                raise
+            with self._using(request.model) as store:
+                result = stored_answers.fallback(store, request, waited=time.monotonic() - start)
+            if result is None:
+                raise type(error)(f"{error} No stored list can meet the request's rules.") from None
+            return result
+
+    def similar(self, item_id: str | int, *, timeout: float = TIMEOUT, **fields: Any) -> Result:
+        request = self._request(SimilarRequest, {"item_id": item_id, **fields})
+        return Result.model_validate_json(self._ask(request, timeout))
+
+    def rank(
+        self, candidates: Iterable[Candidate | Fields], *, timeout: float = TIMEOUT, **fields: Any
+    ) -> Result:
+        """Order your own candidates by their features, with a model trained on labelled rows."""
+        request = self._request(RankRequest, {"candidates": candidates, **fields})
+        return Result.model_validate_json(self._ask(request, timeout))
+
+    def explain(
+        self, user_id: str | int | None = None, *, timeout: float = 30.0, **fields: Any
+    ) -> "Explanation":
+        """Why each item is recommended or, with `item_id`, why that one is not. Nothing is logged."""
+        from rankq.shared.contract.messages.explanations import Explanation
+
+        request = self._request(ExplainRequest, {"user_id": user_id, **fields})
+        return Explanation.model_validate_json(self._ask(request, timeout))
+
+    def enqueue(self, request: Request | Fields | str | int | None = None, **fields: Any) -> Job:
+        """Takes a request, or the arguments of `recommend`. The job has no deadline."""
+        if isinstance(request, Request):
+            request = type(request).checked({**request.model_dump(exclude_unset=True), **fields})
+        else:
+            request = {**(request if isinstance(request, Mapping) else {"user_id": request}), **fields}
+        return self.enqueue_many([request])[0]
+
+    def enqueue_many(self, requests: Iterable[Request | Fields]) -> list[Job]:
+        """If one is invalid, or the queue has no room for all, none is enqueued."""
+        checked = [self._request(_kind_of(request), request) for request in _many(requests)]
+        with self._using() as store:
+            return producing.enqueue(store, self._queue, checked, self._most_queued)
+
+    def result(self, job_id: str | Job, timeout: float = TIMEOUT) -> Result:
+        """A timeout leaves the job in its queue, so you can ask again."""
+        job_id = job_id.id if isinstance(job_id, Job) else job_id
+        if not isinstance(job_id, str):
+            raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
+        with self._using() as store:
+            answer = producing.wait(store, job_id, _seconds(timeout))
+            if answer is None:
+                raise self._no_worker(store, timeout)
+            result = Result.checked(from_json(answer))
+            return stored_answers.still_available(store.of(result.model), result)
+
+    def latest(self, user_id: str | int, *, model: str | None = None) -> Result | None:
+        """The user's last plain result, with no job. None if there is none."""
+        with self._using(model) as store:
+            return stored_answers.latest(store, _user_id(user_id))
+
+    def record(
+        self, user_id: str | int, item_id: str | int, *, model: str | None = None, **fields: Any
+    ) -> bool:
+        """Takes the fields of `Event`. Returns whether the event was new."""
+        return bool(self.record_many([{"user_id": user_id, "item_id": item_id, **fields}], model=model))
+
+    def record_many(self, events: Iterable[Event | Fields], *, model: str | None = None) -> int:
+        """Returns how many were new."""
+        from rankq.shared.store.events.events import record
+
+        checked = [Event.checked(event) for event in _many(events)]
+        with self._using(model) as store:
+            return record(store, checked)
+
+    def put_items(self, items: Iterable[Item | Fields], *, model: str | None = None) -> None:
+        """A field that is not given stays as it is, and None removes one."""
+        checked = [Item.checked(item) for item in _many(items)]
+        with self._using(model) as store:
+            catalogue.put_items(store, checked)
+
+    def put_users(self, users: Iterable[User | Fields], *, model: str | None = None) -> None:
+        checked = [User.checked(user) for user in _many(users)]
+        with self._using(model) as store:
+            put_users(store, checked)
+
+    def set_default_rules(
+        self, rules: Rules | Fields | None = None, *, model: str | None = None, **fields: Any
+    ) -> None:
+        """Replace the rules that the model applies to every request. With none given, remove them."""
+        with self._using(model) as store:
+            default_rules.put(store, dict(Rules.checked(rules or {})) | fields)
+
+    def default_rules(self, *, model: str | None = None) -> dict[str, Any]:
+        with self._using(model) as store:
+            return default_rules.get(store)
+
+    def forget(self, user_id: str | int) -> None:
+        """Erase the user from every model, for good."""
+        from rankq.shared.store import erasure
+
+        with self._using() as store:
+            erasure.forget(store, _user_id(user_id))
+
+    def merge_users(self, visitor: str | int, user: str | int, *, model: str | None = None) -> None:
+        """Move a visitor's history to the user that they signed in as."""
+        from rankq.shared.store import erasure
+
+        with self._using(model) as store:
+            erasure.merge_users(store, _user_id(visitor), _user_id(user))
+
+    def _request(self, kind: type[Asked], fields: Request | Fields) -> Asked:
+        request = kind.checked(fields)  # type: ignore[arg-type]
+        if "model" in request.model_fields_set or self._store.model == request.model:
+            return request
+        return request.model_copy(update={"model": self._store.model})
+
+    def _ask(self, request: Request, timeout: float) -> bytes:
+        with self._using() as store:
+            answer = producing.ask(store, self._queue, request, self._most_queued, _seconds(timeout))
+            if answer is not None:
+                return answer
+            if releases.live_id(store.of(request.model)) is None:
+                raise NoRelease(f"Model {request.model!r} has no release. Run `rankq train` first.")
+            raise self._no_worker(store, timeout)
+
+    def _no_worker(self, store: Store, timeout: float) -> RankqError:
+        state = roster.queue_state(store, self._queue)
+        if not state.workers:
+            return NoWorker(
+                f"No worker answered within {timeout:g} s, and none is running. Start `rankq worker`."
+            )
+        return NoWorker(
+            f"No worker answered within {timeout:g} s: {state.workers} running, "
+            f"{state.queued:,} jobs queued. Start more workers, or wait longer."
+        )
+
+    @contextmanager
+    def _using(self, model: str | None = None) -> Iterator[Store]:
+        store = self._store if model is None else self._store.of(Request.checked({"model": model}).model)
+        with connection.translated_errors(store):
+            if not self._greeted:
+                connection.greet(store)
+                self._greeted = True
+            yield store
+
+
+def _many(things: Iterable[Thing]) -> Iterable[Thing]:
+    if isinstance(things, Mapping | Message | str) or not isinstance(things, Iterable):
+        raise InvalidInput(f"Give a list, not one {type(things).__name__}.")
+    return things
+
+
+def _kind_of(request: Request | Fields) -> type[Request]:
+    return type(request) if isinstance(request, Request) and type(request) in FUNCTIONS else ScoreRequest
+
+
+def _user_id(given: object) -> str:
+    return User.checked({"user_id": given}).user_id
+
+
+def _seconds(timeout: float) -> float:
+    if not (isinstance(timeout, int | float) and 0 <= timeout <= _LONGEST_TIMEOUT):
+        raise InvalidInput(f"The timeout must be from 0 to {_LONGEST_TIMEOUT:,} seconds.")
+    return timeout

@@ -1,0 +1,84 @@
+"""What every channel must do. A new file in `shared/recall` is tested here by itself."""
+
+import random
+
+import numpy as np
+import pytest
+
+from rankq.shared.numeric import scratch
+from rankq.shared.signals.registry import channel_types
+from rankq.shared.signals.snapshot import Snapshot
+from tests.support.event_logs import Asker, log_of, shop_rows
+
+PLAN = {"plan": "p1"}
+each_channel = pytest.mark.parametrize("name", [kind.name for kind in channel_types()])
+
+
+@pytest.fixture(scope="module")
+def asker():
+    _, rows = shop_rows()
+    items = [{"item_id": f"i{n}", "tags": [f"shelf{n % 12}"], "price": n} for n in range(200)]
+    people = [{"user_id": f"u{n}", "plan": f"p{n % 3}", "age": n % 50} for n in range(400)]
+    return Asker(log_of(rows, items, people))
+
+
+@pytest.fixture(scope="module")
+def histories(asker):
+    draw = random.Random(0)
+    return [draw.choices(asker.ids, k=size) for size in (0, 1, 2, 5, 30, 0, 300, 1500)]
+
+
+@each_channel
+def test_it_recalls_something_and_only_what_is_eligible(asker, histories, name):
+    hidden = set(asker.ids[::2])
+    found = [item for h in histories for item in asker.order_of(name, h, hidden=hidden, attributes=PLAN)]
+    assert found
+    assert not hidden & set(found)
+
+
+def test_an_answer_does_not_depend_on_its_batch(asker, histories):
+    together, columns = asker.ask(*histories, attributes=PLAN)
+    for q, history in enumerate(histories):
+        alone, own_columns = asker.ask(history, attributes=PLAN)
+        rows = slice(*together.offsets[q : q + 2])
+        assert together.item[rows].tolist() == alone.item.tolist()
+        np.testing.assert_array_equal(columns[:, rows], own_columns)
+
+
+def test_candidates_are_distinct_and_fill_up_to_what_is_wanted(asker, histories):
+    for wanted, expected in ((180, 180), (1000, 190)):
+        candidates, columns = asker.ask(*histories, hidden=asker.ids[:10], wanted=wanted)
+        for own in np.split(candidates.item, candidates.offsets[1:-1]):
+            assert len(set(own.tolist())) == len(own) >= expected
+        assert not np.isinf(columns).any()
+    assert np.diff(candidates.offsets).tolist() == [190] * len(histories)
+
+
+def test_the_work_arrays_are_left_clean(asker, histories):
+    asker.ask(*histories, attributes=PLAN)
+    assert not scratch.slots(1).any()
+    assert not scratch.sums(1).any()
+
+
+def test_items_newer_than_the_tables_are_scored_without_disturbing_the_rest(asker, monkeypatch):
+    old, history = asker.snapshot, asker.ids[:3]
+    before = {name: asker.feature(f"{name}: score", history, "i7") for name in ("hot", "ease", "tag")}
+    monkeypatch.setattr(
+        asker, "snapshot", old.with_new_items([{"tags": ["shelf7", "fresh"]}, {"tags": ["fresh"]}])
+    )
+    monkeypatch.setattr(asker, "ids", [*asker.ids, "new1", "new2"])
+    assert {name: asker.feature(f"{name}: score", history, "i7") for name in before} == before
+    assert asker.feature("hot: score", history, "new1") == 0
+    assert "new1" in asker.order_of("tag", ["i7"])
+    assert "new2" in asker.order_of("tag", ["new1"])
+
+
+def test_tables_come_back_from_their_arrays(asker, histories, monkeypatch):
+    _, before = asker.ask(*histories, attributes=PLAN)
+    names = [signal.name for signal in asker.snapshot.signals]
+    monkeypatch.setattr(asker, "snapshot", Snapshot.load(names, asker.snapshot.arrays(), len(asker.ids)))
+    np.testing.assert_array_equal(asker.ask(*histories, attributes=PLAN)[1], before)
+
+
+def test_feature_names_are_distinct(asker):
+    assert len(set(asker.snapshot.features)) == len(asker.snapshot.features)

@@ -1,0 +1,51 @@
+"""What a model holds, in forms that tests can compare."""
+
+import math
+from collections import Counter
+
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.messages.records import Event
+from rankq.shared.store.events import events
+from rankq.shared.store.items import catalogue
+
+
+def record(store, *rows):
+    """Each row is a user, an item, and optionally a time and other fields."""
+    fields = (
+        {"user_id": u, "item_id": i, "timestamp": t, **more} for u, i, t, more, *_ in map(_padded, rows)
+    )
+    return events.record(store, [Event(**one) for one in fields])
+
+
+def _padded(row):
+    return (*row, *(None, {})[len(row) - 2 :])
+
+
+def catalogue_of(store):
+    known = Catalogue()
+    catalogue.refresh(store, known)
+    return known
+
+
+def events_of(store):
+    """A multiset of (user, item, time, type, value)."""
+    batches, known = list(events.scan(store)), catalogue_of(store)
+    return Counter(
+        (user, known.ids[item], time, known.types[kind], None if math.isnan(value) else value)
+        for users, offsets, records in batches
+        for user, start, end in zip(users, offsets, offsets[1:], strict=False)
+        for time, value, item, kind in records[start:end].tolist()
+    )
+
+
+def everything(redis):
+    """Every key with its value."""
+    readers = {
+        b"string": redis.get,
+        b"hash": redis.hgetall,
+        b"set": redis.smembers,
+        b"list": lambda key: redis.lrange(key, 0, -1),
+        b"zset": lambda key: redis.zrange(key, 0, -1, withscores=True),
+        b"stream": redis.xrange,
+    }
+    return {key: readers[redis.type(key)](key) for key in redis.scan_iter()}

@@ -1,0 +1,1 @@
+"""Grading a release offline, and deciding whether it may go live."""

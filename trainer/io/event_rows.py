@@ -1,0 +1,158 @@
+"""The rows of events files, from their cells to Redis."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.attributes import Fields
+from rankq.shared.store.events import appending, events
+from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
+from rankq.shared.store.numbering import ITEMS, TYPES
+from rankq.trainer.io import cells, columns
+from rankq.trainer.io.attribute_rows import Parser, gather
+from rankq.trainer.io.attribute_values import tags_of
+from rankq.trainer.io.numbers import as_number
+from rankq.trainer.io.reading import Database, one_row
+from rankq.trainer.io.report import FORGOTTEN, Skipped
+from rankq.trainer.io.source import Source
+
+_PAGE = 250_000  # events
+_LONGEST_TYPE = 64
+_RECENT = 86_400  # seconds within which an event without a request id may be an impression's outcome
+
+
+class EventRows:
+    """All the files' usable rows, without duplicates, in an order that does not depend on the files'."""
+
+    def __init__(self, db: Database, sources: Sequence[Source]) -> None:
+        self.db, self.sources = db, sources
+        files = (f"SELECT *, {n}::INT AS file FROM {_sift(source)}" for n, source in enumerate(sources))
+        db.execute(f"CREATE VIEW usable AS {' UNION ALL '.join(files)}")
+        self.user_ids, self.item_ids, self.types = map(self._number, ("user_id", "item_id", "type"))
+        db.execute(
+            f"""CREATE TABLE events AS
+            WITH numbered AS NOT MATERIALIZED (
+                SELECT u.n AS owner, coalesce(timestamp, {NO_TIME}) AS time, i.n AS item, t.n AS type, value,
+                       event_id, request_id, file
+                FROM usable JOIN user_id_numbers u ON u.name = user_id
+                JOIN item_id_numbers i ON i.name = item_id JOIN type_numbers t ON t.name = type)
+            FROM (
+                SELECT owner, time, item, type, value, event_id,
+                       min(request_id) AS request_id, min(file) AS file
+                FROM numbered WHERE event_id IS NULL GROUP BY ALL
+                UNION ALL
+                FROM numbered WHERE event_id IS NOT NULL QUALIFY 1 = row_number() OVER (
+                    PARTITION BY event_id ORDER BY time, owner, item, type, value, request_id, file)
+            ) ORDER BY owner, time, item, type, value, event_id NULLS FIRST"""
+        )
+        self.count: int = one_row(db, "SELECT count(*) FROM events")[0]
+        self.referenced: int = one_row(db, "SELECT count(coalesce(event_id, request_id)) FROM events")[0]
+        distinct = dict(db.execute("SELECT file, count(*) FROM events GROUP BY file").fetchall())
+        for n, source in enumerate(sources):
+            source.report.repeated = source.usable - distinct.get(n, 0)
+
+    def item_fields(self) -> dict[str, Fields]:
+        """The titles and tags that the rows carry."""
+        parsers: dict[str, tuple[str, Parser]] = {"title": ("title", str), "tags": ("tags", tags_of)}
+        return gather(self.db, "(FROM usable WHERE coalesce(title, tags) IS NOT NULL)", "item_id", parsers)
+
+    def count_new(self, store: Store) -> int:
+        batches = self._batches(store, dry_run=True)
+        return sum(int(appending.append(store, batch, dry_run=True).stored.sum()) for batch, _ in batches)
+
+    def write(self, store: Store, dry_run: bool, progress: Callable[[int, int], None]) -> None:
+        refused, done = [0] * len(self.sources), 0
+        for batch, files in self._batches(store, dry_run):
+            stored, forgotten = appending.append(store, batch, dry_run)
+            for n, source in enumerate(self.sources):
+                own = files == n
+                source.report.stored += int((own & stored).sum())
+                source.report.known += int((own & ~stored & ~forgotten).sum())
+                refused[n] += int((own & forgotten).sum())
+            done += len(files)
+            progress(done, self.count)
+        for source, rows in zip(self.sources, refused, strict=True):
+            if rows:
+                source.report.skipped.append(Skipped(FORGOTTEN, rows, ""))
+
+    def _number(self, column: str) -> list[str]:
+        self.db.execute(
+            f"""CREATE TABLE {column}_numbers AS
+            SELECT name, (row_number() OVER (ORDER BY name) - 1)::INT AS n
+            FROM (SELECT DISTINCT {column} AS name FROM usable)"""
+        )
+        return list(self.db.execute(f"SELECT name FROM {column}_numbers ORDER BY n").fetchnumpy()["name"])
+
+    def _batches(self, store: Store, dry_run: bool) -> Iterator[tuple[EventBatch, Array]]:
+        types, items = (
+            np.array(numbering.foresee(store, names) if dry_run else numbering.assign(store, names))
+            for numbering, names in ((TYPES, self.types), (ITEMS, self.item_ids))
+        )
+        serving = events.has_served(store)
+        for start in range(0, self.count, _PAGE):
+            within = f"rowid >= {start} AND rowid < {start + _PAGE}"
+            read = f"SELECT owner, time, item, type, coalesce(value, 'nan'), file FROM events WHERE {within}"
+            owners, times, item, kind, values, files = map(
+                np.asarray, self.db.execute(read).fetchnumpy().values()
+            )
+            packed = events.pack(items=items[item], types=types[kind], times=times, values=values)
+            details = (
+                self._details(within, start, len(packed), serving) if self.referenced or serving else None
+            )
+            yield EventBatch(self.user_ids, owners, packed, details), files
+
+    def _details(self, within: str, start: int, size: int, serving: bool) -> Array:
+        details = np.full(size, None)
+        is_outcome = f"({serving} AND (request_id IS NOT NULL OR time >= {time.time() - _RECENT}))"
+        query = f"""SELECT rowid, {is_outcome}, * EXCLUDE file FROM events
+            WHERE {within} AND (coalesce(event_id, request_id) IS NOT NULL OR {is_outcome})"""
+        found = self.db.execute(query).fetchall()
+        for row, logged, owner, at, item, kind, value, event_id, request_id in found:
+            outcome = None
+            if logged:
+                names = self.user_ids[owner], self.item_ids[item], self.types[kind]
+                outcome = log.outcome_entry(*names, value, None if at == NO_TIME else at, request_id)
+            details[row - start] = Detail(event_id, request_id, outcome)
+        return details
+
+
+def _sift(source: Source) -> str:
+    fields = {"user_id": source.id("user_id"), "item_id": source.id("item_id")}
+    fields |= {"timestamp": source.time("timestamp"), "value": "NULL::DOUBLE"}
+    if "value" in source.mapping:
+        fields["value"] = as_number(source.db, source.table, source.mapping["value"], source.options)
+        source.must_be_read("value", "the value is not a number")
+    measure = _measure(source)
+    implied = {"rating": "rating", "quantity": "purchase", "": ""}[measure]
+    fields["type"] = f"coalesce(lower({cells.as_text(source.cell('type'))}), '{implied}')"
+    if measure == "quantity":
+        fields["type"] = f"CASE WHEN {fields['value']} < 0 THEN 'return' ELSE {fields['type']} END"
+    source.faults[f"the type is over {_LONGEST_TYPE} characters"] = f"length(type) > {_LONGEST_TYPE}"
+    fields |= {field: source.id(field, required=False) for field in ("event_id", "request_id")}
+    fields |= {field: cells.as_text(source.cell(field)) for field in ("title", "tags")}
+    rows = source.sift(fields)
+
+    returns, timeless = one_row(
+        source.db, f"SELECT count(*) FILTER (type = 'return'), count(*) - count(timestamp) FROM {rows}"
+    )
+    if measure == "quantity" and returns:
+        source.report.notes.append(
+            f"{returns:,} returns (a negative quantity) have the type 'return': not likes"
+        )
+    if timeless:
+        source.report.notes.append(f"{timeless:,} rows have no time")
+    return rows
+
+
+def _measure(source: Source) -> str:
+    """Whether the value's column holds ratings or quantities, which says what type the events have."""
+    name = columns.plain(source.report.columns.get("value", ""))
+    for measure, usual in ("rating", columns.RATING), ("quantity", columns.QUANTITY):
+        if name and (name in usual.split() or name == columns.plain(source.options.columns.get(measure, ""))):
+            return measure
+    return ""

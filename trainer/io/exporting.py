@@ -1,0 +1,85 @@
+"""A model's events, items and users as CSV files that import to the same data."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.attributes import Fields
+from rankq.shared.store.events import events, histories, users
+from rankq.shared.store.events.histories import Reference
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.keys import Store
+from rankq.shared.store.numbering import ITEMS, TYPES
+from rankq.trainer.io import columns
+from rankq.trainer.io.attribute_values import tags_cell, value_cell
+from rankq.trainer.io.writing import write_csv
+
+
+def export_events(store: Store, path: Path) -> int:
+    return write_csv(path, columns.EVENTS.exported, _event_rows(store))
+
+
+def export_items(store: Store, path: Path) -> int:
+    known = Catalogue()
+    catalogue.refresh(store, known)
+    return _export_fields(path, columns.ITEMS, known.fields)
+
+
+def export_users(store: Store, path: Path) -> int:
+    return _export_fields(path, columns.USERS, users.read_all(store))
+
+
+def would_destroy(path: Path, kind: columns.Kind) -> bool:
+    """Whether a file is there that is no earlier export, such as the one that was imported."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not file.readline().startswith(",".join(kind.exported).encode())
+
+
+def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]) -> int:
+    id_field, *own = kind.exported
+    names = [*own, *sorted({name for fields in records.values() for name in fields} - set(own))]
+
+    def cell(name: str, fields: Fields) -> object:
+        value = fields.get(name)
+        if value is None or (name == "title" and name in own):
+            return value
+        return tags_cell(value) if name == "tags" and name in own else value_cell(value)
+
+    rows = ([record_id, *(cell(name, records[record_id]) for name in names)] for record_id in sorted(records))
+    return write_csv(path, [id_field, *names], rows)
+
+
+def _event_rows(store: Store) -> Iterator[tuple[object, ...]]:
+    item_ids: list[str] = []
+    types: list[str] = []
+    referring = histories.users_with_references(store)
+    for user_ids, offsets, records in events.scan(store):
+        item_ids += ITEMS.names(store, len(item_ids))
+        types += TYPES.names(store, len(types))
+        for user_id, start, end in zip(user_ids, offsets, offsets[1:], strict=False):
+            own = records[start:end]
+            references = (
+                _references(store, user_id, own) if user_id in referring else [(None, None)] * len(own)
+            )
+            for (at, value, item, kind), reference in zip(own.tolist(), references, strict=True):
+                moment = None if at == NO_TIME else _short(at)
+                yield user_id, item_ids[item], moment, types[kind] or None, _short(value), *reference
+
+
+def _references(store: Store, user_id: str, records: Array) -> list[Reference]:
+    unclaimed = defaultdict(list)
+    for event, reference in histories.read_references(store, user_id):
+        unclaimed[event].append(reference)
+    return [found.pop() if (found := unclaimed.get(event.tobytes())) else (None, None) for event in records]
+
+
+def _short(number: float) -> float | None:
+    if math.isnan(number):
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number

@@ -1,0 +1,118 @@
+"""The SQL that splits each format of file into cells."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Database
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.trainer.io.cells import PADDING, literal, unguard
+from rankq.trainer.io.options import ReadOptions
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+MOST_COLUMNS = 2_000
+_HEADER_WITHIN = 30  # rows
+_SPARE = 3  # cells read past the header's last, to notice a row that is too long
+
+
+class FileColumns(NamedTuple):
+    """A file's columns, with the SQL that reads them."""
+
+    header: list[str]
+    source: str
+    cells: list[str]
+    broken: str = "NULL::VARCHAR"
+    typed: frozenset[int] = frozenset()  # cells that are numbers already
+    delimiter: str = ""
+
+
+def parquet(db: Database, file: str, keep_numbers: bool) -> FileColumns:
+    source = f"read_parquet({file}, hive_partitioning=false)"
+    header, cells, typed = [], [], set()
+    for n, (name, kind, *_) in enumerate(db.execute(f"DESCRIBE FROM {source}").fetchall()):
+        header.append(name.strip())
+        if keep_numbers and re.fullmatch(r"FLOAT|DOUBLE|U?\w*INT(EGER)?", kind):
+            typed.add(n)
+        nested = re.search(r"\]$|^STRUCT|^MAP", kind)
+        cells.append(f"#{n + 1}" if n in typed else f"{'to_json' if nested else ''}(#{n + 1})::VARCHAR")
+    return FileColumns(header, source, cells, typed=frozenset(typed))
+
+
+def json(db: Database, file: str, lines: bool) -> FileColumns:
+    # Objects, and not records: DuckDB would guess types, and read 01/02/2024 as it pleased.
+    layout = "format='newline_delimited', ignore_errors=true" if lines else "format='auto'"
+    objects = f"read_json_objects({file}, {layout}, hive_partitioning=false)"
+    keys = db.execute(
+        f"""SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place
+                             FROM (SELECT DISTINCT json_keys(json) AS keys FROM {objects}))
+        GROUP BY key ORDER BY min(place), key"""
+    ).fetchall()
+    if not keys:
+        raise InvalidInput("it has no rows. Write one JSON object on each line")
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for (key,) in keys)
+    return FileColumns(
+        [key.strip() for (key,) in keys],
+        f"(SELECT json, json_extract_string(json, [{pointers}]) AS cells FROM {objects})",
+        [f"cells[{n + 1}]" for n in range(len(keys))],
+        "CASE WHEN json IS NULL THEN 'not JSON' WHEN json_type(json) != 'OBJECT' THEN json::VARCHAR END",
+    )
+
+
+def separator(path: Path, is_header: IsHeader) -> str:
+    """The one that splits the header. Given one ragged row, DuckDB's sniffer would take the | of tags."""
+    with path.open(encoding="utf-8") as file:
+        top = list(islice(file, _HEADER_WITHIN))
+
+    def fit(mark: str) -> tuple[bool, int]:
+        return any(is_header(line.split(mark)) for line in top), sum(mark in line for line in top)
+
+    return max("\t;,|", key=fit)
+
+
+def delimited(
+    db: Database, file: str, delimiter: str, options: ReadOptions, is_header: IsHeader
+) -> FileColumns:
+    """Every row is read as it stands: left to itself, DuckDB drops some without a word."""
+
+    def split(width: int) -> str:
+        # An empty cell is '', so NULL means that the row ended early.
+        return f"""read_csv({file}, delim={literal(delimiter)}, quote='"', escape='"',
+            header=false, columns={dict.fromkeys((f"r{n}" for n in range(width)), "VARCHAR")},
+            auto_detect=false, nullstr=chr(1), null_padding=true, strict_mode=false, parallel=false,
+            hive_partitioning=false)"""
+
+    top = db.execute(f"FROM {split(MOST_COLUMNS + 1)} LIMIT {_HEADER_WITHIN}").fetchall()
+    header, above = _find_header(list(map(_filled, top)), options, is_header)
+    if not header:
+        raise InvalidInput("it is empty")
+    cells = [f"r{n}" for n in range(len(header) + _SPARE)]
+    row = f"concat_ws({literal(delimiter)}, {', '.join(cells)})"
+    broken = f"""CASE WHEN {cells[-_SPARE - 1]} IS NULL OR trim(concat({", ".join(cells[-_SPARE:])})) != ''
+        THEN if(trim({row}, {literal(PADDING + delimiter)}) = '', NULL, {row}) END"""
+    source = f"(FROM {split(len(cells))} OFFSET {above})"
+    return FileColumns(list(map(unguard, header)), source, cells[:-_SPARE], broken, delimiter=delimiter)
+
+
+def _filled(cells: Sequence[str | None]) -> list[str]:
+    """A row up to its last cell that holds something."""
+    row = [(cell or "").strip(PADDING) for cell in cells]
+    return row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)]
+
+
+def _find_header(top: list[list[str]], options: ReadOptions, is_header: IsHeader) -> tuple[list[str], int]:
+    """The column names, and how many rows come before the data."""
+    for number, row in enumerate(top, 1):
+        if is_header(row):
+            return row, number
+    for given in options.headers:
+        if is_header(given):
+            return list(given), 0
+    if options.headers:
+        return list(options.headers[0]), 0
+    # The caller's error quotes the likeliest row.
+    widest = max(top, key=len, default=[])
+    return widest, top.index(widest) + 1 if widest else 0

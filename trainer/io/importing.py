@@ -1,0 +1,116 @@
+"""Importing files. All of them are read and checked before the first write."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rankq.shared.contract.errors import InvalidInput, StorageError
+from rankq.shared.store import attributes, models, numbering, tombstones
+from rankq.shared.store.attributes import Fields
+from rankq.shared.store.events import users as stored_users
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.keys import Store
+from rankq.trainer.io import columns
+from rankq.trainer.io.attribute_rows import read_fields
+from rankq.trainer.io.event_rows import EventRows
+from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.io.reading import database
+from rankq.trainer.io.report import FORGOTTEN, Report, Skipped
+from rankq.trainer.io.source import Source
+
+# What Redis takes, rounded up from measurements.
+_EVENT_BYTES, _USER_BYTES, _REFERENCE_BYTES, _ITEM_BYTES, _FIELDS_BYTES = 25, 100, 130, 80, 200
+
+
+class _FieldRows:
+    """The items files or the users files of one import. A later file's value wins."""
+
+    def __init__(self, sources: Sequence[Source], kind: columns.Kind) -> None:
+        self.fields: dict[str, Fields] = {}
+        self.first_seen: list[tuple[Report, set[str]]] = []
+        for source in sources:
+            read = read_fields(source, kind)
+            self.first_seen.append((source.report, read.keys() - self.fields.keys()))
+            source.report.repeated = source.usable - len(self.first_seen[-1][1])
+            for record_id, fields in read.items():
+                self.fields.setdefault(record_id, {}).update(fields)
+
+    def account(self, changed: set[str], forgotten: set[str]) -> None:
+        for report, ids in self.first_seen:
+            report.stored, report.known = len(ids & changed), len(ids - changed - forgotten)
+            if ids & forgotten:
+                report.skipped.append(Skipped(FORGOTTEN, len(ids & forgotten), ""))
+
+
+def import_files(
+    store: Store,
+    events: Sequence[Path] = (),
+    items: Sequence[Path] = (),
+    users: Sequence[Path] = (),
+    options: ReadOptions | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Report]:
+    options = options or ReadOptions()
+    models.check_format(store)
+    models.check_safe(store)
+    with database() as db:
+        event_files, item_files, user_files = (
+            [Source(db, path, kind, options) for path in paths]
+            for kind, paths in ((columns.EVENTS, events), (columns.ITEMS, items), (columns.USERS, users))
+        )
+        sources = [*event_files, *item_files, *user_files]
+        _check_chosen_columns(sources, options)
+        event_rows = EventRows(db, event_files) if event_files else None
+        item_rows, user_rows = _FieldRows(item_files, columns.ITEMS), _FieldRows(user_files, columns.USERS)
+        from_events = event_rows.item_fields() if event_rows else {}
+        forgotten = tombstones.among(store, list(user_rows.fields))
+        user_fields = {user: fields for user, fields in user_rows.fields.items() if user not in forgotten}
+
+        _check_room(store, event_rows, from_events | item_rows.fields, user_fields)
+        if not options.dry_run:
+            models.register(store)
+        item_rows.account(catalogue.update(store, item_rows.fields, dry_run=options.dry_run), set())
+        catalogue.update(store, from_events, overwrite=False, dry_run=options.dry_run)
+        user_rows.account(stored_users.update(store, user_fields, dry_run=options.dry_run), forgotten)
+        if event_rows:
+            event_rows.write(store, options.dry_run, progress)
+    return [source.report for source in sources]
+
+
+def _check_chosen_columns(sources: Sequence[Source], options: ReadOptions) -> None:
+    present = {columns.plain(name) for source in sources for name in source.table.header}
+    for field, column in options.columns.items():
+        if field not in columns.FIELDS:
+            raise InvalidInput(f"--columns: {field} is not a field. They are {', '.join(columns.FIELDS)}.")
+        if column and columns.plain(column) not in present:
+            raise InvalidInput(f"--columns: no file has a column {column!r}.")
+
+
+def _check_room(
+    store: Store, rows: EventRows | None, items: dict[str, Fields], users: dict[str, Fields]
+) -> None:
+    """Refuse an import that would stop halfway: at a limit of the model's, or at Redis's memory limit."""
+    item_sizes, user_sizes = (
+        {
+            record_id: _FIELDS_BYTES + len(attributes.encode(record_id, fields))
+            for record_id, fields in of.items()
+        }
+        for of in (items, users)
+    )
+    need = sum(item_sizes.values()) + sum(user_sizes.values())
+    event_bytes = 0
+    if rows:
+        numbering.TYPES.foresee(store, rows.types)
+        event_bytes = _EVENT_BYTES * rows.count + _REFERENCE_BYTES * rows.referenced
+        event_bytes += _USER_BYTES * len(rows.user_ids) + _ITEM_BYTES * len(rows.item_ids)
+    free = models.free_bytes(store)
+    if free is None or need + event_bytes <= free:
+        return
+    # Only what is not stored yet needs room.
+    need = sum(item_sizes[item] for item in catalogue.update(store, items, overwrite=False, dry_run=True))
+    need += sum(user_sizes[user] for user in stored_users.update(store, users, overwrite=False, dry_run=True))
+    need += event_bytes * rows.count_new(store) // rows.count if rows and rows.count else 0
+    if need > max(free, 0):
+        raise StorageError(
+            f"Redis is too full: this import needs about {need / 1e6:,.1f} MB and "
+            f"{max(free, 0) / 1e6:,.1f} MB are free, so nothing was imported. Raise its maxmemory."
+        )

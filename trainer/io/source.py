@@ -1,0 +1,143 @@
+"""One file on its way in: its table, its mapping, and the sifting of the rows that cannot be used."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.fields import LONGEST_ID
+from rankq.trainer.io import cells, columns
+from rankq.trainer.io.columns import Kind
+from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.io.reading import Database, one_row, read_table
+from rankq.trainer.io.report import Report, Skipped
+from rankq.trainer.io.times import UNIX, as_time
+
+_NO_USER = "no user"  # a guest's row is not a sign that the file was misread
+
+
+class Source:
+    def __init__(self, db: Database, path: Path, kind: Kind, options: ReadOptions) -> None:
+        self.db, self.options = db, options
+        chosen = dict(options.columns)
+        if measure := chosen.get("rating") or chosen.get("quantity"):
+            chosen["value"] = measure
+        headers = [header for header in options.headers if _kind_of(header, chosen, kind) is kind]
+        self.table = read_table(
+            db, path, replace(options, headers=headers), lambda row: kind.is_header(row, chosen)
+        )
+        header = self.table.header
+        try:
+            self.mapping = kind.match(header, chosen)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}: {error}") from None
+        exported = kind.is_exported(header)
+        if exported and kind is columns.EVENTS and not options.time_format:
+            self.options = replace(options, time_format=UNIX)
+        # An export's file is empty if the model has no such records.
+        (rows,) = one_row(db, f"SELECT count(*) FROM {self.table.name}")
+        if not exported and not rows:
+            raise InvalidInput(f"{path} has a header and no rows.")
+        self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
+        named = {field: header[n] for field, n in self.mapping.items()}
+        self.report = Report(path, kind.name, named, list(self.others.values()))
+        if self.table.delimiter and not exported:
+            self._check_quotes(rows)
+        # A reason to skip a row, with its condition. The first that holds is given.
+        self.faults = {"malformed, or with too few or too many cells": "broken IS NOT NULL"}
+        repeats = (f"c{self.mapping[field]} = {cells.literal(named[field])}" for field in kind.required)
+        self.faults["a repeat of the header"] = " AND ".join(repeats)
+        total = f"{self.cell(kind.required[0])} IN {cells.TOTALS}"
+        self.faults["a row of totals"] = f"place = {rows - 1} AND {total}"
+
+    def cell(self, field: str) -> str:
+        return f"c{self.mapping[field]}" if field in self.mapping else "NULL::VARCHAR"
+
+    def id(self, field: str, required: bool = True) -> str:
+        if field not in self.mapping:
+            return "NULL::VARCHAR"
+        cell, noun = self.cell(field), field.removesuffix("_id")
+        unusual = f"contains({cell}, '.') OR contains({cell}, '+')"
+        query = f"SELECT {cells.from_floats(cell)} FROM {self.table.name} WHERE {unusual}"
+        from_floats = bool(one_row(self.db, query)[0])
+        if from_floats:
+            self.faults[f"the {noun} id was rounded to a float"] = cells.is_rounded(cell)
+        if required:
+            self.faults[f"no {noun}"] = f"{field} IS NULL"
+        self.faults[f"the {noun} id is over {LONGEST_ID} characters"] = f"length({field}) > {LONGEST_ID}"
+        return cells.as_id(cell, from_floats)
+
+    def time(self, field: str) -> str:
+        if field not in self.mapping:
+            return "NULL::DOUBLE"
+        seconds, note = as_time(self.db, self.table, self.mapping[field], self.options)
+        if note:
+            self.report.notes.append(f"{self.report.columns[field]} was read as: {note}")
+        self.must_be_read(field, "the time cannot be read (see --time-format)")
+        return seconds
+
+    def must_be_read(self, field: str, reason: str) -> None:
+        self.faults[reason] = f'"{field}" IS NULL AND NOT {cells.is_missing(self.cell(field))}'
+
+    def sift(self, fields: Mapping[str, str]) -> str:
+        """Make a table of `fields` from the usable rows, account for the rest, and return its name."""
+        raw, sifted, reasons = self.table.name, f"{self.table.name}_sifted", list(self.faults)
+        values = ", ".join(f'{sql} AS "{field}"' for field, sql in fields.items())
+        names = ", ".join(f'"{field}"' for field in fields)
+        fault = " ".join(f"WHEN {condition} THEN {n}" for n, condition in enumerate(self.faults.values()))
+        self.db.execute(
+            f"""CREATE TABLE {sifted} AS SELECT {names}, place, (CASE {fault} END)::TINYINT AS fault
+            FROM (SELECT *, rowid AS place, {values} FROM {raw})"""
+        )
+        counts = f"SELECT fault, count(*), min(place) FROM {sifted} GROUP BY fault ORDER BY fault"
+        for number, rows, place in self.db.execute(counts).fetchall():
+            self.report.read += rows
+            if number is not None:
+                self.report.skipped.append(Skipped(reasons[number], rows, self._example(place)))
+        self._refuse_if_misread()
+        self.db.execute(f"DROP TABLE {raw}")
+        self.db.execute(f"CREATE VIEW {raw} AS SELECT {names} FROM {sifted} WHERE fault IS NULL")
+        return raw
+
+    @property
+    def usable(self) -> int:
+        return self.report.read - sum(skipped.rows for skipped in self.report.skipped)
+
+    def _check_quotes(self, rows: int) -> None:
+        """Two stray quotes make one cell of the rows between them, but so may a long description."""
+        width = len(self.table.header)
+        text = f"concat({', '.join(f'c{n}' for n in range(width))})"
+        is_row = f"len(string_split(line, {cells.literal(self.table.delimiter)})) = {width}"
+        place, swallowed = one_row(
+            self.db,
+            f"""SELECT min(rowid), sum(swallowed) FROM (
+                SELECT rowid, string_split({text}, chr(10))[2:] AS lines,
+                       len(list_filter(lines, lambda line: {is_row})) AS swallowed
+                FROM {self.table.name} WHERE contains({text}, chr(10)))
+            WHERE 2 * swallowed >= len(lines)""",
+        )
+        if swallowed:
+            note = f'{swallowed:,} lines look like rows but lie within quotes ("), as in row {place + 1:,}'
+            if swallowed > rows:
+                raise InvalidInput(f"{self.table.path}: {note}. Close the quote.")
+            self.report.notes.append(note)
+
+    def _example(self, place: int) -> str:
+        *row, broken = one_row(self.db, f"FROM {self.table.name} WHERE rowid = {place}")
+        text = broken or ",".join(cell or "" for cell in row)
+        return f"row {place + 1:,}: {text[:120]}"
+
+    def _refuse_if_misread(self) -> None:
+        misread = [skipped for skipped in self.report.skipped if skipped.reason != _NO_USER]
+        if not self.report.skipped or self.usable >= max(1, sum(skipped.rows for skipped in misread)):
+            return
+        worst = max(misread or self.report.skipped, key=lambda skipped: skipped.rows)
+        raise InvalidInput(
+            f"{self.table.path}: only {self.usable:,} of {self.report.read:,} rows can be used, so "
+            f"nothing was imported. In {worst.rows:,}: {worst.reason}, as in {worst.example}"
+        )
+
+
+def _kind_of(header: Sequence[str], chosen: Mapping[str, str], kind: Kind) -> Kind:
+    """A given header that names both a user and an item is for the events, and not for their items."""
+    return columns.EVENTS if columns.EVENTS.is_header(header, chosen) else kind

@@ -1,0 +1,1 @@
+"""Fitting XGBoost, here or on a cluster."""

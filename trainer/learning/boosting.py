@@ -1,0 +1,184 @@
+"""Fits XGBoost to groups of labelled rows, and stops when later groups stop gaining."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import xgboost
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.numeric.arrays import Array, Floats, Offsets, offsets_of
+from rankq.shared.numeric.forest import Forest
+from rankq.trainer.evaluation import formulas
+from rankq.trainer.learning import listwise
+from rankq.trainer.learning.groups import Groups
+from rankq.trainer.learning.parameters import DEFAULTS, by_main_name, cause_of
+from rankq.trainer.options import Objective
+
+CHECK_EVERY = 5  # rounds
+PATIENCE = 50  # rounds
+_AS_GOOD = 0.997  # of the best likelihood: the last trees, which add less, mostly fit noise
+
+Measure = Callable[[Floats, Floats, Offsets], float]  # of margins and labels in groups; higher is better
+
+
+class Fit(NamedTuple):
+    booster: xgboost.Booster  # cut to its best round
+    forest: Forest
+    curves: dict[str, list[float]]
+    importance: dict[str, float]
+
+    def arrays(self) -> dict[str, Array]:
+        """The ranker's part of a release."""
+        return self.forest.arrays() | {"booster": np.frombuffer(self.booster.save_raw("ubj"), np.uint8)}
+
+
+def fit(
+    train: Groups,
+    validation: Groups | None,
+    *,
+    objective: Objective = "pointwise",
+    parameters: dict[str, Any] | None = None,
+    seed: int = 0,
+    most_rounds: int = 300,
+    names: Sequence[str] = (),
+    scheduler: str | None = None,
+    patience: int = PATIENCE,
+) -> Fit:
+    """It stops by likelihood: on one small validation set, NDCG peaks by luck.
+
+    Without a relevant row to validate on, all `most_rounds` are kept.
+    """
+    limits = most_rounds, scheduler, patience
+    booster, curve = boost(train, validation, objective, parameters or {}, seed, *limits, listwise.likelihood)
+    if curve:
+        booster = booster[: int(np.argmax(np.array(curve) >= _AS_GOOD * max(curve))) + 1]
+    curves = {"validation likelihood": curve} if curve else {}
+    return Fit(booster, Forest.from_booster(booster), curves, importance([booster], names))
+
+
+def _ndcg(margins: Floats, labels: Floats, offsets: Offsets) -> float:
+    """XGBoost's own scores a group with nothing relevant as 1."""
+    return formulas.mean(formulas.ndcg(formulas.Ranking.by_score(margins, labels, offsets)))
+
+
+def boost(
+    train: Groups,
+    validation: Groups | None,
+    objective: Objective,
+    parameters: dict[str, Any],
+    seed: int,
+    most_rounds: int,
+    scheduler: str | None = None,
+    patience: int = PATIENCE,
+    measure: Measure = _ndcg,
+) -> tuple[xgboost.Booster, list[float]]:
+    """Every tree that was grown, and the validation's measure by round."""
+    settings = _settings(objective, DEFAULTS | {"seed": seed} | by_main_name(parameters))
+    train = train._replace(labels=_targets(train.labels, settings["objective"]))
+    if (
+        train.base_margin is not None
+    ):  # XGBoost would fit an intercept, ignore it, and then add it to predictions
+        settings = {"base_score": 0.5} | settings
+    custom = listwise.gradients if objective == "listwise" else None
+    watched = validation is not None and validation.labels.any()
+    callbacks = [_EarlyStop(validation, measure, most_rounds, patience)] if validation and watched else []
+    try:
+        if scheduler:
+            from rankq.trainer.learning import cluster
+
+            booster = cluster.train(scheduler, settings, train, most_rounds, custom, callbacks)
+        else:
+            booster = grow(settings, train, most_rounds, custom, callbacks)
+    except xgboost.core.XGBoostError as error:
+        raise InvalidInput(f"XGBoost could not train: {cause_of(error)}") from None
+    return booster, orjson.loads(booster.attr("curve") or "[]")
+
+
+def grow(
+    settings: dict[str, Any],
+    train: Groups,
+    rounds: int,
+    custom: Any,
+    callbacks: Sequence[xgboost.callback.TrainingCallback],
+) -> xgboost.Booster:
+    sizes = np.diff(train.offsets)
+    extras: dict[str, Any] = {"base_margin": train.base_margin}
+    if settings["objective"].startswith("rank:"):
+        extras["qid"] = formulas.group_numbers(offsets_of(sizes[sizes > 0]))
+    if settings["tree_method"] == "hist":
+        data: xgboost.DMatrix = xgboost.QuantileDMatrix(
+            train.features,
+            train.labels,
+            max_bin=settings.get("max_bin"),
+            nthread=settings.get("nthread"),
+            **extras,
+        )
+    else:
+        data = xgboost.DMatrix(train.features, train.labels, **extras)
+    return xgboost.train(settings, data, rounds, obj=custom, callbacks=callbacks)
+
+
+def importance(boosters: Sequence[xgboost.Booster], names: Sequence[str]) -> dict[str, float]:
+    """Each feature's share of the gain, largest first."""
+    gains = np.zeros(boosters[0].num_features())
+    for booster in boosters:
+        for key, gain in booster.get_score(importance_type="total_gain").items():
+            gains[int(key[1:])] += gain
+    shares = (gains / (gains.sum() or 1)).tolist()
+    return dict(sorted(zip(names, shares, strict=False), key=lambda pair: -pair[1]))
+
+
+def _settings(objective: Objective, parameters: dict[str, Any]) -> dict[str, Any]:
+    if objective == "pointwise":
+        kept = {
+            name: value for name, value in parameters.items() if not name.startswith(("lambdarank_", "ndcg_"))
+        }
+        return {"objective": "binary:logistic"} | kept
+    if objective == "listwise":  # the name only makes XGBoost keep groups and raw margins
+        return parameters | {"objective": "rank:pairwise", "base_score": 0}
+    # `_targets` works out the gains, since XGBoost's own take only whole labels up to 31.
+    return parameters | {"objective": objective, "ndcg_exp_gain": False}
+
+
+def _targets(labels: Floats, loss: str) -> Floats:
+    top = float(labels.max(initial=0)) or 1.0
+    if loss == "rank:map":
+        return (labels > 0).astype(np.float32)
+    if loss == "rank:ndcg":
+        return np.asarray(np.exp2(labels * min(1, 31 / top)) - 1, np.float32)
+    return labels / np.float32(top) if loss.endswith(":logistic") else labels
+
+
+class _EarlyStop(xgboost.callback.TrainingCallback):
+    def __init__(self, validation: Groups, measure: Measure, most_rounds: int, patience: int) -> None:
+        super().__init__()
+        self.validation, self.measure = validation, measure
+        self.most_rounds, self.patience = most_rounds, patience
+        self.margins = (
+            np.zeros_like(validation.labels) if validation.base_margin is None else validation.base_margin
+        )
+        # Rows may come sorted by label or by a channel's score, which must not decide ties.
+        self.order = formulas.ranked_order(
+            np.random.default_rng(0).random(len(self.margins)), validation.offsets
+        )
+        self.curve: list[float] = []
+
+    def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: Any) -> bool:
+        rounds = epoch + 1
+        if rounds % CHECK_EVERY and 1 < rounds < self.most_rounds:
+            return False
+        features, labels, offsets, _ = self.validation
+        self.margins = model.inplace_predict(
+            features,
+            iteration_range=(len(self.curve), rounds),
+            predict_type="margin",
+            base_margin=self.margins,
+        )
+        figure = self.measure(self.margins[self.order], labels[self.order], offsets)
+        since = np.linspace(self.curve[-1] if self.curve else 0, figure, rounds - len(self.curve) + 1)
+        self.curve += since[1:].tolist()
+        # An attribute travels with the booster, also back from a cluster.
+        model.set_attr(curve=orjson.dumps(self.curve).decode())
+        return rounds - 1 - int(np.argmax(self.curve)) >= self.patience

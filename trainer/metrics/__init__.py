@@ -1,1 +1,0 @@
-"""Ranking metrics, the metrics job and the reports."""

@@ -1,0 +1,1 @@
+"""The metrics job: what users did with what was served, and which arm of an experiment wins."""

@@ -1,0 +1,71 @@
+"""A page's counts by item, for the ranker, and by user, for the experiment."""
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics.tallies import EXPOSURE
+from rankq.shared.store.packing import Arrays
+from rankq.trainer.online.served import Served
+from rankq.trainer.online.tally import is_click, is_conversion
+
+PERIODS = 8  # in an open page
+USER_SUMS = ("impressions", "clicks", "conversions", "value")
+USER = np.dtype([("arm", "<i4"), ("user", "<i8"), *((name, "<f8") for name in USER_SUMS)])
+
+
+def by_item(served: Served, joined: Array) -> Arrays:
+    clicks = joined[is_click(joined)]
+    shown_at = served.requests["time"][served.request_of]
+    # A click counts from when it happened, so that a late one cannot leak into an earlier cut. A
+    # timestamp in the future is no reason to withhold it.
+    logged = np.maximum(clicks["logged"], shown_at[clicks["impression"]])
+    clicked_at = np.clip(clicks["time"], shown_at[clicks["impression"]], logged)
+    shares = np.arange(1, PERIODS + 1) / PERIODS
+    ends = np.quantile(served.requests["time"], shares, method="higher")
+    late = clicked_at[clicked_at > ends[-1]]
+    ends = np.unique(np.append(ends, np.quantile(late, shares, method="higher") if len(late) else []))
+
+    keys, item = served.distinct_items
+    size = len(keys) * len(ends)
+    shown = item * len(ends) + np.searchsorted(ends, served.requests["time"])[served.request_of]
+    clicked = item[clicks["impression"]] * len(ends) + np.searchsorted(ends, clicked_at)
+    counts = np.bincount(shown, minlength=size), np.bincount(clicked, minlength=size)
+    return _exposure(keys, np.nextafter(ends, np.inf), *counts)
+
+
+def fold_items(*exposures: Arrays) -> Arrays:
+    """Several pages' exposure as a single period."""
+    rows = np.concatenate([one["rows"] for one in exposures])
+    keys, item = np.unique(rows["item"], return_inverse=True)
+    until = np.array([max(one["moments"].max() for one in exposures)])
+    counts = (np.bincount(item, rows[name], len(keys)) for name in ("impressions", "clicks"))
+    return _exposure(keys, until, *counts)
+
+
+def _exposure(keys: Array, moments: Array, impressions: Array, clicks: Array) -> Arrays:
+    cells = np.flatnonzero(impressions + clicks)
+    rows = np.zeros(len(cells), EXPOSURE)
+    rows["item"], rows["period"] = keys[cells // len(moments)], cells % len(moments)
+    rows["impressions"], rows["clicks"] = impressions[cells], clicks[cells]
+    return {"moments": moments, "rows": rows}
+
+
+def by_user(served: Served, joined: Array) -> Array:
+    requests = served.requests
+    rows = np.zeros(len(requests), USER)
+    rows["arm"], rows["user"], compared = np.abs(requests["arm"]), requests["user"], requests["arm"] > 0
+    rows["impressions"] = requests["size"] * compared
+    request, conversion = served.request_of[joined["impression"]], is_conversion(joined)
+    sums = {"clicks": is_click(joined), "conversions": conversion, "value": conversion * joined["value"]}
+    for name, amounts in sums.items():
+        rows[name] = np.bincount(request, amounts, len(requests)) * compared
+    return fold_users(rows[rows["arm"] > 0])
+
+
+def fold_users(rows: Array) -> Array:
+    """One row for each user in each arm."""
+    _, first, number = np.unique(rows["user"] ^ rows["arm"], return_index=True, return_inverse=True)
+    folded = rows[first]
+    for name in USER_SUMS:
+        folded[name] = np.bincount(number, rows[name], len(first))
+    return folded

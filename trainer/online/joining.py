@@ -1,0 +1,124 @@
+"""Finding the impression that an outcome belongs to."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from rankq.shared.numeric.arrays import Array, offsets_of
+from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics.ledger import Entry
+from rankq.shared.store.metrics.tallies import ItemKeys
+from rankq.shared.store.packing import Arrays
+
+WINDOW = 3600.0  # how long after an impression an outcome with no request id may still join it
+
+_FACTS = [("type", "S32"), ("value", "<f8"), ("time", "<f8"), ("logged", "<f8"), ("inferred", "?")]
+OUTCOME = np.dtype([("request", "<i8"), ("user", "<i8"), ("item", "<i8"), *_FACTS])
+JOINED = np.dtype([("impression", "<i8"), *_FACTS])
+MERGE = np.dtype([("visitor", "<i8"), ("user", "<i8"), ("logged", "<f8")])
+
+
+class Reported(NamedTuple):
+    outcomes: Array
+    merges: Array
+    forgotten: Array
+
+
+def decode(entries: Sequence[Entry], items: ItemKeys) -> Reported:
+    outcomes, merges, forgotten = [], [], []
+    for entry_id, header, body in entries:
+        request, user = log.OUTCOME_HEAD.unpack_from(body)
+        logged = log.time_of(entry_id)
+        if header == log.OUTCOME:
+            item_id, kind, value, time = orjson.loads(body[log.OUTCOME_HEAD.size :])
+            facts = (kind or "click").encode(), value or 0.0, logged if time is None else time
+            outcomes.append((request, user, items[item_id], *facts, logged, request == log.NOBODY))
+        elif header == log.MERGED:
+            merges.append((request, user, logged))
+        else:
+            forgotten.append(user)
+    return Reported(np.array(outcomes, OUTCOME), np.array(merges, MERGE), np.array(forgotten, np.int64))
+
+
+def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> Array:
+    """For each outcome, the request that last showed its user the item within the window, or NOBODY."""
+    asker, user = _identities(outcomes, merges)
+    pair, time = user ^ outcomes["item"][asker], outcomes["time"][asker]
+    # A timestamp in whole seconds may have been cut down to just before its impression.
+    latest = np.minimum(np.where(time % 1 == 0, time + 0.999, time), outcomes["logged"][asker])
+    request, shown_at = np.full(len(asker), log.NOBODY), time - WINDOW
+    users = np.unique(user)
+    for page in pages:
+        rows, owner = _impressions(page, among(page["user"], users))
+        pairs = page["user"][owner] ^ page["item"][rows]
+        asking = np.flatnonzero(among(pair, np.sort(pairs)))
+        found = _last_at_or_before(pairs, page["time"][owner], pair[asking], latest[asking])
+        asking, found = asking[found >= 0], owner[found[found >= 0]]
+        later = page["time"][found] >= shown_at[asking]
+        request[asking[later]], shown_at[asking[later]] = (
+            page["key"][found[later]],
+            page["time"][found[later]],
+        )
+    best_last = np.lexsort((shown_at, request != log.NOBODY, asker))
+    return np.asarray(request[best_last[np.diff(asker[best_last], append=-1) != 0]])
+
+
+def attach(outcomes: Array, page: Arrays, joined: Array) -> tuple[Array, Array]:
+    """Add outcomes of this page's requests to those it has. Also says which of them name an item shown.
+
+    One is kept for each impression and type: the first, unless a later one gives the request id that the
+    first lacked. So attaching an outcome again changes nothing.
+    """
+    rows, owner = _impressions(page, among(page["key"], np.sort(outcomes["request"])))
+    shown = page["key"][owner] ^ page["item"][rows]
+    order = np.argsort(shown, kind="stable")
+    wanted = outcomes["request"] ^ outcomes["item"]
+    matched = among(wanted, shown[order])
+    added = np.zeros(matched.sum(), JOINED)
+    added["impression"] = rows[order[np.searchsorted(shown[order], wanted[matched])]]
+    for name, _ in _FACTS:
+        added[name] = outcomes[name][matched]
+    joined = np.concatenate([joined, added])
+    joined = joined[np.lexsort((joined["inferred"], joined["type"], joined["impression"]))]
+    first = np.ones(len(joined), bool)
+    first[1:] = joined[["impression", "type"]][1:] != joined[["impression", "type"]][:-1]
+    return joined[first], matched
+
+
+def among(values: Array, ascending: Array) -> Array:
+    """`np.isin` without sorting the second array again."""
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return np.asarray(ascending.take(np.searchsorted(ascending, values), mode="clip") == values)
+
+
+def _impressions(page: Arrays, chosen: Array) -> tuple[Array, Array]:
+    """The numbers of the chosen requests' impressions, and of the request of each."""
+    rows = np.flatnonzero(np.repeat(chosen, page["size"]))
+    return rows, np.repeat(np.flatnonzero(chosen), page["size"][chosen])
+
+
+def _identities(outcomes: Array, merges: Array) -> tuple[Array, Array]:
+    """Pairs of an outcome's number and a pseudonym: its own user's, and those merged into it by then."""
+    merges = np.sort(merges, order="user")
+    starts = np.searchsorted(merges["user"], outcomes["user"], "left")
+    counts = np.searchsorted(merges["user"], outcomes["user"], "right") - starts
+    own = np.arange(len(outcomes))
+    asker = np.repeat(own, counts)
+    merge = merges[np.arange(len(asker)) + (starts - offsets_of(counts)[:-1])[asker]]
+    known = merge["logged"] <= outcomes["logged"][asker]
+    return np.concatenate([own, asker[known]]), np.concatenate([outcomes["user"], merge["visitor"][known]])
+
+
+def _last_at_or_before(keys: Array, times: Array, asked_keys: Array, asked_times: Array) -> Array:
+    """For each asked key and time, the index of the latest row with that key up to that time, or -1."""
+    all_keys = np.concatenate([keys, asked_keys])
+    order = np.lexsort((np.concatenate([times, asked_times]), all_keys))
+    is_row = order < len(keys)
+    last_row = np.maximum.accumulate(np.where(is_row, np.arange(len(order)), -1))
+    same_key = (last_row >= 0) & (all_keys[order[last_row]] == all_keys[order])
+    found = np.empty(len(asked_keys), np.int64)
+    found[order[~is_row] - len(keys)] = np.where(same_key, order[last_row], -1)[~is_row]
+    return found

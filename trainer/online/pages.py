@@ -1,0 +1,101 @@
+"""The upkeep of the ledger's pages: their totals, their retention, and erasure."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics.ledger import Ledger, LedgerPage
+from rankq.shared.store.releases import experiments
+from rankq.trainer.online import breakdowns, tally
+from rankq.trainer.online.joining import JOINED, among
+from rankq.trainer.online.served import Served
+
+DAY = 86_400
+# An outcome can join a request for this long, and while it is among this many of the newest.
+OPEN_SECONDS = 30 * DAY
+OPEN_REQUESTS = 3_000_000
+OPEN_IMPRESSIONS = 30_000_000
+KEPT_SECONDS = 400 * DAY
+CLOSED_BYTES = 4 * 2**20  # a day's closed pages are folded together up to this size
+
+
+def served(ledger: Ledger, page: LedgerPage) -> Served:
+    return Served.from_parts(ledger.read(page.number, "lists"), ledger.read(page.number, "details"))
+
+
+def joined(ledger: Ledger, page: LedgerPage) -> Array:
+    return ledger.read(page.number, "joined").get("rows", np.empty(0, JOINED))
+
+
+def users(ledger: Ledger, page: LedgerPage) -> Array:
+    return ledger.read(page.number, "users").get("rows", np.empty(0, breakdowns.USER))
+
+
+def tally_stale(ledger: Ledger) -> None:
+    for page in ledger.open_pages():
+        if page.stale:
+            lists, outcomes = served(ledger, page), joined(ledger, page)
+            ledger.write_page(
+                replace(page, stale=False),
+                tally=tally.count(lists, outcomes, page.day),
+                exposure=breakdowns.by_item(lists, outcomes),
+                users={"rows": breakdowns.by_user(lists, outcomes)},
+            )
+
+
+def close_old(ledger: Ledger) -> None:
+    requests = impressions = 0
+    for page in sorted(ledger.open_pages(), key=lambda page: (-page.logged, -page.number)):
+        if (
+            requests >= OPEN_REQUESTS
+            or impressions >= OPEN_IMPRESSIONS
+            or page.logged < ledger.now - OPEN_SECONDS
+        ):
+            _close(ledger, page)
+        requests, impressions = requests + page.requests, impressions + page.impressions
+    for page in list(ledger.pages.values()):
+        if page.logged < ledger.now - KEPT_SECONDS:
+            ledger.replace_pages([page])
+
+
+def _close(ledger: Ledger, page: LedgerPage) -> None:
+    """Drop a page's rows, and fold an earlier closed page of its day into it."""
+    same_day = (other for other in ledger.pages.values() if other.closed and other.day == page.day)
+    earlier = next((other for other in same_day if ledger.size(other) < CLOSED_BYTES), None)
+    folded = [page, earlier] if earlier else [page]
+    total = tally.Tally()
+    for one in folded:
+        total.add(ledger.read(one.number, "tally"))
+    rows = np.concatenate([users(ledger, one) for one in folded])
+    experiment = experiments.last(ledger.store)
+    closed = replace(
+        page,
+        first=min(one.first for one in folded),
+        last=max(one.last for one in folded),
+        logged=max(one.logged for one in folded),
+        requests=sum(one.requests for one in folded),
+        impressions=sum(one.impressions for one in folded),
+        closed=True,
+    )
+    ledger.replace_pages(
+        folded,
+        closed,
+        tally=total.arrays(),
+        exposure=breakdowns.fold_items(*(ledger.read(one.number, "exposure") for one in folded)),
+        users={"rows": breakdowns.fold_users(rows[rows["arm"] // 2 == (experiment and experiment.number)])},
+    )
+
+
+def erase(ledger: Ledger, forgotten: Array) -> None:
+    """Turn these pseudonyms' requests into those of visitors."""
+    for page in list(ledger.pages.values()):
+        if page.closed:
+            rows = users(ledger, page)
+            if (theirs := among(rows["user"], forgotten)).any():
+                ledger.write_page(page, users={"rows": rows[~theirs]})
+        elif (theirs := among(ledger.read(page.number, "lists")["user"], forgotten)).any():
+            lists = served(ledger, page)
+            lists.requests["user"][theirs], lists.requests["arm"][theirs] = log.NOBODY, 0
+            ledger.write_page(replace(page, stale=True), **lists.parts())

@@ -1,0 +1,161 @@
+"""Served lists as columns: decoded from the log, and kept in a page so that outcomes can join them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import orjson
+
+from rankq.shared.numeric.arrays import Array, Ints, Offsets, offsets_of
+from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics.ledger import Entry
+from rankq.shared.store.metrics.tallies import ItemKeys
+from rankq.shared.store.packing import Arrays, from_texts, to_texts
+from rankq.shared.store.releases.experiments import Experiment
+
+REQUEST = np.dtype(
+    [
+        ("key", "<i8"),
+        ("user", "<i8"),
+        ("time", "<f8"),
+        ("logged", "<f8"),
+        ("latency", "<f4"),  # negative where it is unknown
+        ("size", "<i4"),
+        ("release", "<i4"),
+        ("training_items", "<i4"),
+        ("arm", "<i4"),  # see `mark_arms`
+        ("fallback", "?"),
+    ]
+)
+HANDOVER_SECONDS = 60.0  # that workers have to take up an experiment and load its release
+_HEAD = np.dtype([("key", "<i8"), ("user", "<i8"), ("latency", "<f4")])
+_FOR_JOINING = ("key", "user", "time", "size")
+
+
+class _Numbering(dict[str, int]):
+    """Numbers texts in the order in which it meets them."""
+
+    def of(self, texts: Iterable[str]) -> Ints:
+        return np.array([self.setdefault(text, len(self)) for text in texts], np.int32)
+
+
+@dataclass(frozen=True)
+class Served:
+    requests: Array  # REQUEST records, in the order of the log
+    # By impression, list after list:
+    item: Array  # as `ItemKeys` gives
+    channels: Array  # a bit for each of channel_names
+    uses: Ints  # the item's events in the release's training data, or -1 where that is unknown
+    releases: list[str]
+    channel_names: list[str]
+
+    @classmethod
+    def decode(cls, entries: Sequence[Entry], items: ItemKeys) -> Self:
+        cut = log.SERVED_HEAD.size
+        heads = np.frombuffer(b"".join([entry.body[:cut] for entry in entries]), _HEAD)
+        bodies = orjson.loads(b"[%s]" % b",".join([entry.body[cut:] for entry in entries]))
+        release, lists, masks, at, fallback = zip(*bodies, strict=True)
+        releases, names, headers = _Numbering(), _Numbering(), _Numbering()
+
+        requests = np.zeros(len(entries), REQUEST)
+        requests[["key", "user", "latency"]] = heads
+        requests["logged"] = [log.time_of(entry.id) for entry in entries]
+        given = np.array(at, np.float64)
+        requests["time"] = np.where(np.isnan(given), requests["logged"], given)
+        requests["size"] = list(map(len, lists))
+        requests["release"] = releases.of(release)
+        requests["fallback"] = fallback
+
+        item = items.of(chain.from_iterable(lists))
+        channels = np.fromiter(chain.from_iterable(masks), np.uint64, len(item))
+        header = np.repeat(headers.of(entry.header.decode() for entry in entries), requests["size"])
+        for legend, number in headers.items():
+            channels[header == number] = _move_bits(
+                channels[header == number], names.of(orjson.loads(legend))
+            )
+        uses = np.full(len(item), -1, np.int32)
+        return cls(requests, item, channels, uses, list(releases), list(names))
+
+    @classmethod
+    def from_parts(cls, lists: Arrays, details: Arrays) -> Self:
+        columns = {**lists, **details}
+        requests = np.zeros(len(lists["key"]), REQUEST)
+        for name in REQUEST.names or ():
+            requests[name] = columns[name]
+        texts = to_texts(details["releases"]), to_texts(details["channel_names"])
+        return cls(requests, lists["item"], details["channels"], details["uses"], *texts)
+
+    def parts(self) -> dict[str, Arrays]:
+        """`lists` is all that joining has to load."""
+        details = {name: self.requests[name] for name in REQUEST.names or ()}
+        lists = {name: details.pop(name) for name in _FOR_JOINING} | {"item": self.item}
+        details |= {"releases": from_texts(self.releases), "channel_names": from_texts(self.channel_names)}
+        return {"lists": lists, "details": details | {"channels": self.channels, "uses": self.uses}}
+
+    @cached_property
+    def distinct_items(self) -> tuple[Array, Array]:
+        """The keys in ascending order, and each impression's place among them."""
+        return np.unique(self.item, return_inverse=True)
+
+    @cached_property
+    def offsets(self) -> Offsets:
+        return offsets_of(self.requests["size"])
+
+    @cached_property
+    def request_of(self) -> Ints:
+        """By impression, the number of its request."""
+        return np.repeat(np.arange(len(self.requests), dtype=np.int32), self.requests["size"])
+
+    def select(self, chosen: Array) -> Self:
+        """The requests where `chosen` is true."""
+        if chosen.all():
+            return self
+        shown = chosen[self.request_of]
+        return replace(
+            self,
+            requests=self.requests[chosen],
+            item=self.item[shown],
+            channels=self.channels[shown],
+            uses=self.uses[shown],
+        )
+
+    def then(self, later: "Served") -> "Served":
+        releases, names = _Numbering(), _Numbering()
+        releases.of(self.releases), names.of(self.channel_names)
+        added = later.requests.copy()
+        added["release"] = releases.of(later.releases)[added["release"]]
+        return Served(
+            np.concatenate([self.requests, added]),
+            np.concatenate([self.item, later.item]),
+            np.concatenate([self.channels, _move_bits(later.channels, names.of(later.channel_names))]),
+            np.concatenate([self.uses, later.uses]),
+            list(releases),
+            list(names),
+        )
+
+    def mark_arms(self, experiment: Experiment) -> None:
+        """A request takes part if it got the release of its user's arm while the experiment ran.
+
+        Its arm is then 2 * the experiment's number, plus 1 for the treatment. If it got another release
+        during the handover, the arm is negated: its user counts towards the split, and its list does not.
+        """
+        requests = self.requests
+        treated = experiment.treats(requests["user"].astype(np.uint64))
+        due = np.where(treated, experiment.treatment, experiment.control)
+        running = (experiment.started <= requests["logged"]) & (
+            requests["logged"] <= (experiment.ended or np.inf)
+        )
+        assigned = running & (requests["user"] != log.NOBODY) & ~requests["fallback"]
+        arm = np.where(assigned, 2 * experiment.number + treated, 0)
+        early = requests["logged"] < experiment.started + HANDOVER_SECONDS
+        requests["arm"] = np.where(np.array(self.releases)[requests["release"]] == due, arm, -arm * early)
+
+
+def _move_bits(masks: Array, places: Ints) -> Array:
+    moved = np.zeros_like(masks)
+    for old, new in enumerate(places.tolist()):
+        moved |= (masks >> old & 1) << new
+    return moved

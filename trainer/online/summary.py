@@ -1,0 +1,148 @@
+"""The figures that `rankq metrics` reports, added up from the ledger's pages."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics.ledger import Ledger, consistently
+from rankq.shared.store.releases import experiments
+from rankq.trainer.online import breakdowns, job, pages, tally
+from rankq.trainer.online.verdict import Verdict, judge
+
+Figures = dict[str, Any]  # docs/metrics.md defines each. One with nothing to average over is None.
+
+_COUNTS = (
+    *("requests", "impressions", "clicks", "inferred_clicks", "conversions", "inferred_conversions"),
+    *("other_outcomes", "fallbacks", "graded_lists"),
+)
+
+
+class Summary(BaseModel):
+    model: str
+    since: float | None
+    until: float | None
+    conclusion: str
+    warnings: list[str]
+    overall: Figures
+    by_release: dict[str, Figures]
+    by_day: dict[str, Figures]
+    by_position: dict[str, Figures]
+    by_channel: dict[str, Figures]
+    # These three cover all time, whatever the period.
+    unmatched_outcomes: int
+    dropped_entries: int
+    experiment: Verdict | None
+
+
+def summarise(store: Store, since: float | None = None, until: float | None = None) -> Summary:
+    """Of the counted requests from `since` up to, but not at, `until`."""
+
+    def read(ledger: Ledger) -> Summary:
+        total = _total(ledger, -math.inf if since is None else since, math.inf if until is None else until)
+        by: dict[str, dict[str, Figures]] = {"overall": {"": _figures(tally.Group())}}
+        for name, group in total.groups.items():
+            dimension, _, value = name.partition(":")
+            by.setdefault(dimension, {})[value] = _figures(group)
+        overall, unmatched, dropped = by["overall"][""], job.unmatched(ledger), log.lag(store).dropped
+        positions, channels = by.get("position", {}).items(), by.get("channel", {}).items()
+        return Summary(
+            model=store.model,
+            since=since,
+            until=until,
+            conclusion=_conclusion(store.model, overall, whole=since is None and until is None),
+            warnings=_warnings(unmatched, dropped),
+            overall=overall,
+            by_release=by.get("release", {}),
+            by_day=dict(sorted(by.get("day", {}).items())),
+            by_position=dict(sorted(positions, key=lambda pair: int(pair[0].rstrip("+")))),
+            by_channel=dict(sorted(channels, key=lambda pair: (-pair[1]["impressions"], pair[0]))),
+            unmatched_outcomes=unmatched,
+            dropped_entries=dropped,
+            experiment=verdict(ledger),
+        )
+
+    return consistently(store, read)
+
+
+def verdict(ledger: Ledger) -> Verdict | None:
+    """On the running experiment, or else the one that ended last."""
+    experiment = experiments.last(ledger.store)
+    if experiment is None:
+        return None
+    parts: list[Array] = [np.empty(0, breakdowns.USER)]
+    for page in ledger.pages.values():
+        if page.logged >= experiment.started:
+            parts.append(pages.users(ledger, page))
+            if sum(map(len, parts[1:])) > len(parts[0]) + 1_000_000:
+                parts = [breakdowns.fold_users(np.concatenate(parts))]
+    return judge(experiment, breakdowns.fold_users(np.concatenate(parts)))
+
+
+def _total(ledger: Ledger, since: float, until: float) -> tally.Tally:
+    total = tally.Tally()
+    for page in ledger.pages.values():
+        if page.last < since or page.first >= until:
+            continue
+        # A closed page cannot be cut, so it counts whole.
+        if page.closed or (since <= page.first and page.last < until and not page.stale):
+            total.add(ledger.read(page.number, "tally"))
+        else:
+            served = pages.served(ledger, page)
+            included = (since <= served.requests["time"]) & (served.requests["time"] < until)
+            total.add(tally.count(served, pages.joined(ledger, page), page.day, included))
+    return total
+
+
+def _figures(group: tally.Group) -> Figures:
+    sums = dict(zip(tally.SUMS, group.sums.tolist(), strict=True))
+    items = int(group.shown.sum())
+    return {
+        **{name: int(sums[name]) for name in _COUNTS},
+        "ctr": sums["clicks"] / max(sums["impressions"], 1),
+        "value": round(sums["value"], 6),
+        "hit_rate@10": _mean(sums["hits"], sums["graded_lists"]),
+        **{name: _mean(sums[name], sums["graded_lists"]) for name in tally.RANKING},
+        "distinct_items": items,
+        "coverage": _mean(min(items, group.training_items), group.training_items),
+        "popularity": _mean(sums["log_uses"], sums["known_uses"]),
+        **{f"latency_p{percent}_ms": _latency(group.latencies, percent) for percent in (50, 95, 99)},
+    }
+
+
+def _mean(total: float, count: float) -> float | None:
+    # Rounding hides the order of the additions, which depends on when the job ran.
+    return round(total / count, 6) if count else None
+
+
+def _latency(counts: Array, percent: int) -> float | None:
+    if not counts.any():
+        return None
+    place = np.searchsorted(counts.cumsum(), counts.sum() * percent / 100)
+    return round(1000 * float(tally.LATENCY_EDGES[place]), 2)
+
+
+def _conclusion(model: str, overall: Figures, whole: bool) -> str:
+    if not overall["requests"]:
+        if whole:
+            return f"No data yet: no worker has served a list for model {model!r}."
+        return f"No data: model {model!r} served no list in this period."
+    shown = f"{overall['impressions']:,} items shown in {overall['requests']:,} lists"
+    if not overall["clicks"] and not overall["conversions"]:
+        return f"{shown}, and no click yet. Report one with client.record(user, item, request_id=...)."
+    words = f"Users clicked {overall['ctr']:.1%} of {shown}."
+    if overall["conversions"]:
+        words += f" Conversions: {overall['conversions']:,}, worth {overall['value']:,.2f}."
+    return words
+
+
+def _warnings(unmatched: int, dropped: int) -> list[str]:
+    counts = {
+        "Outcomes whose request id and item match no impression": unmatched,
+        "Entries lost because the log was full (keep `rankq metrics --every 1m` running)": dropped,
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]

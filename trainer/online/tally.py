@@ -1,0 +1,152 @@
+"""A page's rows reduced to sums that can be added across pages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.packing import Arrays, from_texts, to_texts
+from rankq.trainer.evaluation import formulas
+from rankq.trainer.online.joining import among
+from rankq.trainer.online.served import Served
+
+CLICKS = [b"click"]  # an event with no type is one too
+CONVERSIONS = [b"purchase", b"buy", b"order", b"transaction", b"conversion", b"subscribe", b"signup"]
+POSITIONS = 20  # later ones are counted together
+RANKING = {
+    "ndcg@10": formulas.ndcg,
+    "map": formulas.average_precision,
+    "mrr": formulas.reciprocal_rank,
+    "precision@10": formulas.precision,
+    "recall@10": formulas.recall,
+}
+_BY_REQUEST = ("requests", "fallbacks", "graded_lists", "hits", *RANKING)
+_BY_IMPRESSION = ("impressions", "known_uses", "log_uses")
+_BY_OUTCOME = ("clicks", "inferred_clicks", "conversions", "inferred_conversions", "value", "other_outcomes")
+SUMS = (*_BY_REQUEST, *_BY_IMPRESSION, *_BY_OUTCOME)
+
+# Latencies are counted in bins 2% wide, from 50 microseconds to a day.
+LATENCY_EDGES = 50e-6 * 1.02 ** np.arange(1076)
+
+
+@dataclass
+class Group:
+    """The impressions of one release, day, position or channel, and the lists that hold them."""
+
+    sums: Array = field(default_factory=lambda: np.zeros(len(SUMS)))
+    latencies: Array = field(default_factory=lambda: np.zeros(len(LATENCY_EDGES), np.int64))
+    shown: Array = field(default_factory=lambda: np.zeros(0, bool))  # by the tally's item number
+    training_items: int = 0
+
+
+@dataclass
+class Tally:
+    groups: dict[str, Group] = field(default_factory=dict)  # by "dimension:name"
+    items: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # their keys, by number
+
+    def add(self, arrays: Arrays) -> Self:
+        """Add a tally in the form that `arrays` and `count` give."""
+        item = self._numbers(arrays["items"])
+        for row, name in enumerate(to_texts(arrays["groups"])):
+            group = self.groups.setdefault(name, Group())
+            group.sums += arrays["sums"][row]
+            group.latencies += arrays["latencies"][row]
+            group.training_items = max(group.training_items, int(arrays["training_items"][row]))
+            group.shown = self._widened(group.shown)
+            group.shown[item[np.unpackbits(arrays["shown"][row], count=len(item)).view(bool)]] = True
+        return self
+
+    def arrays(self) -> Arrays:
+        groups = self.groups.values()
+        return {
+            "items": self.items,
+            "groups": from_texts(self.groups),
+            "sums": np.array([group.sums for group in groups]),
+            "latencies": np.array([group.latencies for group in groups]),
+            "training_items": np.array([group.training_items for group in groups]),
+            "shown": np.array([np.packbits(self._widened(group.shown)) for group in groups]),
+        }
+
+    def _numbers(self, keys: Array) -> Array:
+        self.items = np.append(self.items, keys[~among(keys, np.sort(self.items))])
+        order = np.argsort(self.items)
+        return order[np.searchsorted(self.items[order], keys)]
+
+    def _widened(self, shown: Array) -> Array:
+        return np.pad(shown, (0, len(self.items) - len(shown)))
+
+
+def is_click(joined: Array) -> Array:
+    return np.isin(joined["type"], CLICKS)
+
+
+def is_conversion(joined: Array) -> Array:
+    """A return, which has a negative value, is none."""
+    return np.isin(joined["type"], CONVERSIONS) & (joined["value"] >= 0)
+
+
+def count(served: Served, joined: Array, day: int, included: Array | None = None) -> Arrays:
+    """The tally of a page, or of its `included` requests."""
+    requests = served.requests
+    click, conversion, inferred = is_click(joined), is_conversion(joined), joined["inferred"]
+    by_outcome = np.column_stack(
+        [
+            *(click, click & inferred),
+            *(conversion, conversion & inferred, conversion * joined["value"]),
+            ~click & ~conversion,
+        ]
+    )
+    labels = np.zeros(len(served.item), np.int8)
+    labels[joined["impression"][click]] = 1
+    labels[joined["impression"][conversion]] = 2
+    ranking = formulas.Ranking(labels, served.offsets)
+    graded = [np.nan_to_num(formula(ranking)) for formula in (formulas.hit_rate, *RANKING.values())]
+    by_request = np.column_stack(
+        [np.ones(len(requests)), requests["fallback"], ranking.relevant > 0, *graded]
+    )
+    known, log_uses = served.uses >= 0, np.log1p(np.maximum(served.uses, 0))
+    latency_bin = np.searchsorted(LATENCY_EDGES[:-1], requests["latency"])
+    timed = requests["latency"] >= 0
+
+    keys, item = served.distinct_items
+    tally = Tally(items=keys)
+    for name, lists, chosen in _groups(served, day, included):
+        if not lists.any():
+            continue
+        rows = np.flatnonzero(chosen)
+        shown = np.zeros(len(keys), bool)
+        shown[item[rows]] = True
+        sums = (
+            by_request[lists].sum(axis=0),
+            np.array([len(rows), known[rows].sum(), log_uses[rows].sum()]),
+            by_outcome[chosen[joined["impression"]]].sum(axis=0),
+        )
+        latencies = np.bincount(latency_bin[lists & timed], minlength=len(LATENCY_EDGES))
+        training_items = int(requests["training_items"][lists].max())
+        tally.groups[name] = Group(np.concatenate(sums), latencies, shown, training_items)
+    return tally.arrays()
+
+
+def _groups(served: Served, day: int, included: Array | None) -> Iterator[tuple[str, Array, Array]]:
+    """Each group's name, which requests it has, and which impressions."""
+    sizes = served.requests["size"]
+    lists = np.ones(len(sizes), bool) if included is None else included
+    shown = np.repeat(lists, sizes)
+    yield "overall:", lists, shown
+    yield f"day:{np.datetime64(day, 'D')}", lists, shown
+    for number, release in enumerate(served.releases):
+        its_lists = lists & (served.requests["release"] == number)
+        yield f"release:{release}", its_lists, np.repeat(its_lists, sizes)
+    position = np.minimum(np.arange(len(shown)) - served.offsets[served.request_of], POSITIONS).astype(
+        np.int8
+    )
+    for place in range(min(sizes.max(), POSITIONS + 1)):
+        name = f"{place + 1}+" if place == POSITIONS else str(place + 1)
+        yield f"position:{name}", lists & (sizes > place), shown & (position == place)
+    for bit, channel in enumerate(served.channel_names):
+        recalled = shown & (served.channels & 1 << bit != 0)
+        its_lists = np.zeros(len(sizes), bool)
+        its_lists[served.request_of[recalled]] = True
+        yield f"channel:{channel}", its_lists, recalled

@@ -1,0 +1,170 @@
+"""The two HTML reports. Each is one page that opens offline and leads with its conclusion."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from rankq.trainer.evaluation.gate import FEWEST_UNITS
+from rankq.trainer.evaluation.results import Contender, Evaluation
+from rankq.trainer.online.summary import Figures, Summary
+from rankq.trainer.reports import charts, tables
+from rankq.trainer.reports.tables import TextTable
+
+MOST_FEATURES = 15
+MOST_METRICS_ACROSS = 10  # a table with more is turned on its side
+_TILES = ("requests", "clicks", "ctr", "conversions", "ndcg@10", "coverage", "fallbacks")
+
+
+class Chart(NamedTuple):
+    title: str
+    image: str
+    caption: str = ""
+
+
+def write_online(path: Path, summary: Summary, title: str) -> None:
+    overall, verdict = summary.overall, summary.experiment
+    period = [
+        f"{word} {datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
+        for word, time in (("From", summary.since), ("Before", summary.until))
+        if time is not None
+    ]
+    drawn, listed, notes = [], [], []
+    if overall["impressions"]:
+        drawn += [
+            Chart("Click rate by day", charts.rate_by_day(_rates(summary.by_day))),
+            Chart("Click rate by position", charts.rate_by_position(_rates(summary.by_position))),
+        ]
+    if rates := _rates(summary.by_channel):
+        caption = "An item counts for every channel that recalled it."
+        drawn.append(Chart("Click rate by channel", _percent_bars(rates), caption))
+    if verdict:
+        rates = {"control": verdict.control.ctr, "new": verdict.treatment.ctr}
+        drawn.append(Chart("Click rate by arm", _percent_bars(rates), "Over the whole experiment."))
+        listed.append(tables.arms(verdict))
+    elif len(summary.by_release) > 1:
+        caption = "Releases served at different times. Only an experiment compares them fairly."
+        newest = dict(list(_rates(summary.by_release).items())[-MOST_FEATURES:])
+        drawn.append(Chart("Click rate by release", _percent_bars(newest), caption))
+    if overall["requests"]:
+        listed += tables.by_group(summary, tables.ALL)
+        notes += [tables.INFERRED, tables.WHOLE_LISTS]
+    _write(
+        path,
+        title=" · ".join([title, *period]),
+        conclusion=summary.conclusion,
+        detail=verdict.words if verdict else "",
+        warnings=summary.warnings,
+        tiles={tables.COLUMNS[name][0]: tables.cell(overall, name) for name in _TILES if overall["requests"]},
+        charts=drawn,
+        tables=listed,
+        notes=notes,
+    )
+
+
+def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
+    tiles = {
+        "Groups graded": f"{evaluation.groups:,}",
+        "Left out, with nothing relevant": f"{evaluation.groups_left_out:,}",
+    }
+    if evaluation.contenders:
+        tiles = {"NDCG@10": f"{evaluation.contenders[0].ndcg.mean:.3f}"} | tiles
+    if evaluation.candidate_recall is not None:
+        tiles["Candidates' recall"] = f"{evaluation.candidate_recall:.1%}"
+    _write(
+        path,
+        title=title,
+        conclusion=_offline_conclusion(evaluation),
+        detail=evaluation.method,
+        warnings=evaluation.notes,
+        tiles=tiles,
+        charts=_offline_charts(evaluation),
+        tables=[table for table in _offline_tables(evaluation) if table.rows],
+        notes=[],
+    )
+
+
+def _offline_conclusion(evaluation: Evaluation) -> str:
+    if not evaluation.contenders or not evaluation.groups:
+        return "There was too little held-out data to grade this model."
+    ours, *baselines = evaluation.contenders
+    words = f"The release ({ours.name}) has an NDCG@10 of {ours.ndcg.mean:.3f}"
+    if not baselines:
+        return words + "."
+    best = max(baselines, key=lambda baseline: baseline.ndcg.mean)
+    apart = ours.ndcg.low > best.ndcg.high or ours.ndcg.high < best.ndcg.low
+    standing = "against"
+    if apart and evaluation.groups >= FEWEST_UNITS:
+        standing = "clearly above" if ours.ndcg.mean > best.ndcg.mean else "clearly below"
+    return f"{words}, {standing} {best.ndcg.mean:.3f} for the best baseline ({best.name})."
+
+
+def _offline_charts(evaluation: Evaluation) -> list[Chart]:
+    drawn = []
+    for title, contenders in (
+        ("Beside the baselines", evaluation.contenders),
+        ("Objectives", evaluation.objectives),
+    ):
+        if contenders:
+            image = charts.bars(
+                [one.name for one in contenders],
+                [one.ndcg.mean for one in contenders],
+                intervals=[(one.ndcg.low, one.ndcg.high) for one in contenders],
+                highlighted=0 if contenders is evaluation.contenders else None,
+            )
+            drawn.append(Chart(title, image, "NDCG@10, with its 95% interval."))
+    if evaluation.importance:
+        top = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:MOST_FEATURES])
+        drawn.append(Chart("Feature importance", _percent_bars(top), "Each feature's share of the gain."))
+    if evaluation.curves:
+        drawn.append(Chart("Learning curves", charts.learning_curves(evaluation.curves)))
+    if evaluation.roc:
+        drawn.append(Chart("ROC", charts.roc(evaluation.roc), "Over all held-out rows."))
+    if evaluation.samples:
+        caption = "The top of a few lists. A relevant row shows its label."
+        drawn.append(Chart("Relevance by rank", charts.relevance(evaluation.samples), caption))
+    return drawn
+
+
+def _offline_tables(evaluation: Evaluation) -> list[TextTable]:
+    channels = [
+        [part.name, *(f"{share:.1%}" for share in (part.recall, part.only, part.served))]
+        for part in evaluation.channels
+    ]
+    segments = [[part.name, f"{part.groups:,}", f"{part.ndcg:.3f}"] for part in evaluation.segments]
+    return [
+        _contenders("Model", evaluation.contenders),
+        _contenders("Objective", evaluation.objectives),
+        TextTable(["Channel", "Recall", "Recalled by it alone", "Share of the top ten"], channels),
+        TextTable(["Segment", "Groups", "NDCG@10"], segments),
+    ]
+
+
+def _contenders(heading: str, contenders: list[Contender]) -> TextTable:
+    names = [*dict.fromkeys(name for one in contenders for name in one.metrics if name != "ndcg@10")]
+    headings = [heading, "NDCG@10", "95% interval", *names]
+    rows = [
+        [
+            *(one.name, f"{one.ndcg.mean:.3f}", one.ndcg.span(" to ")),
+            *(f"{one.metrics[name]:.3f}" if name in one.metrics else "-" for name in names),
+        ]
+        for one in contenders
+    ]
+    if len(names) > MOST_METRICS_ACROSS:
+        headings, *rows = map(list, zip(["Metric", *headings[1:]], *rows, strict=True))
+    return TextTable(headings, rows)
+
+
+def _rates(groups: dict[str, Figures]) -> dict[str, float]:
+    return {name: figures["ctr"] for name, figures in groups.items()}
+
+
+def _percent_bars(shares: dict[str, float]) -> str:
+    return charts.bars(list(shares), list(shares.values()), percent=True)
+
+
+def _write(path: Path, **content: Any) -> None:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    path.write_text(templates.get_template("report.html").render(content), encoding="utf-8")

@@ -1,0 +1,67 @@
+"""The online figures as rows of text, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rankq.trainer.online.summary import Summary
+from rankq.trainer.online.verdict import Verdict
+
+# Each figure's heading and format.
+COLUMNS = {
+    "users": ("Users", ","),
+    "requests": ("Requests", ","),
+    "impressions": ("Impressions", ","),
+    "clicks": ("Clicks", ","),
+    "inferred_clicks": ("Inferred", ","),
+    "ctr": ("CTR", ".2%"),
+    "conversions": ("Conversions", ","),
+    "inferred_conversions": ("Inferred conv.", ","),
+    "value": ("Value", ",.2f"),
+    "graded_lists": ("Graded lists", ","),
+    "ndcg@10": ("NDCG@10", ".3f"),
+    "map": ("MAP", ".3f"),
+    "mrr": ("MRR", ".3f"),
+    "precision@10": ("P@10", ".3f"),
+    "coverage": ("Coverage", ".1%"),
+    "popularity": ("Popularity", ".2f"),
+    "fallbacks": ("Fallbacks", ","),
+    "latency_p50_ms": ("p50 ms", ",.1f"),
+    "latency_p99_ms": ("p99 ms", ",.1f"),
+}
+OUTCOMES = ("requests", "impressions", "clicks", "inferred_clicks", "ctr", "conversions", "value")
+ALL = tuple(COLUMNS)[1:]
+INFERRED = "Inferred: of the clicks or conversions, those that came without a request id."
+WHOLE_LISTS = "By position and channel, ranking metrics and latency are those of the lists with such an item."
+
+
+class TextTable(NamedTuple):
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def cell(figures: Mapping[str, Any], name: str) -> str:
+    return "-" if figures[name] is None else format(figures[name], COLUMNS[name][1])
+
+
+def table(heading: str, groups: Mapping[str, Mapping[str, Any]], names: tuple[str, ...]) -> TextTable:
+    rows = [[group, *(cell(figures, name) for name in names)] for group, figures in groups.items()]
+    return TextTable([heading, *(COLUMNS[name][0] for name in names)], rows)
+
+
+def by_group(summary: Summary, names: tuple[str, ...]) -> list[TextTable]:
+    dimensions = {
+        "Overall": {"all": summary.overall},
+        "Release": summary.by_release,
+        "Day": summary.by_day,
+        "Position": summary.by_position,
+        "Channel": summary.by_channel,
+    }
+    return [table(heading, groups, names) for heading, groups in dimensions.items() if groups]
+
+
+def arms(verdict: Verdict) -> TextTable:
+    groups = {
+        f"control {verdict.control.release}": verdict.control.model_dump(),
+        f"new {verdict.treatment.release}": verdict.treatment.model_dump(),
+    }
+    return table("Arm", groups, ("users", "impressions", "clicks", "ctr", "conversions", "value"))

@@ -1,0 +1,156 @@
+"""The RQ worker: claim a batch, score it, write it back. That is three round trips however many jobs."""
+
+import itertools
+import logging
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+from redis import RedisError
+
+from rankq.shared.contract.errors import RankqError
+from rankq.shared.contract.messages.requests import Request
+from rankq.shared.store import connection
+from rankq.shared.store.jobs import claiming, erasing, finishing, layout, upkeep
+from rankq.shared.store.jobs.claiming import Claimed, JobBatch
+from rankq.shared.store.keys import Store
+from rankq.worker.scoring import Answered, Scorer
+from rankq.worker.telemetry.counters import Counters
+from rankq.worker.upkeep import Upkeep
+from rankq.worker.waiting import Waiter
+
+logger = logging.getLogger("rankq")
+
+_PAUSE_SECONDS = 0.25
+
+
+class Received(NamedTuple):
+    job: Claimed
+    request: Request
+    enqueued_at: float
+
+
+class BatchWorker:
+    def __init__(self, store: Store, queues: Sequence[str] = (), counters: Counters | None = None) -> None:
+        self.store = store
+        self.name = uuid4().hex
+        self.queues = list(dict.fromkeys(queues)) or [layout.default_queue(store)]
+        self.scorer = Scorer(store)
+        self.counters = counters or Counters()
+        self.stopping = False  # a plain flag, since signal handlers set it
+        self._numbers = itertools.count()
+
+    def stop(self) -> None:
+        """Finish the batch in hand, then return from `work`."""
+        self.stopping = True
+
+    def work(self, burst: bool = False) -> None:
+        """With `burst`, return once the queues are empty."""
+        self.scorer.releases.refresh_all()
+        with Upkeep(self.store, self.name, self.queues, self.scorer.releases, self.counters, self.stop):
+            logger.info("Worker %s is listening on %s", self.name, ", ".join(self.queues))
+            if burst:
+                self._drain()
+            else:
+                self._listen()
+
+    def _drain(self) -> None:
+        """It outwaits one lease, since jobs that another worker holds may be a dead one's."""
+        patience = time.monotonic() + claiming.LEASE_SECONDS + _PAUSE_SECONDS
+        while not self.stopping:
+            held = sum(
+                upkeep.run(self.store, queue) + upkeep.in_hand(self.store, queue) for queue in self.queues
+            )
+            batch = self._step(wait=0)
+            if batch.jobs or batch.dropped:
+                while not self.stopping and self._step(wait=0).jobs:
+                    pass
+            elif held and time.monotonic() < patience:
+                time.sleep(_PAUSE_SECONDS)
+            else:
+                return
+
+    def _listen(self) -> None:
+        waiter, troubled, idle = Waiter(self.store, self.queues), False, False
+        while not self.stopping:
+            try:
+                batch = self._step(waiter.wait(idle))
+            except RedisError as error:
+                if not troubled:
+                    logger.warning("%s Still trying.", connection.translate(error, self.store))
+                troubled = True
+            else:
+                if troubled:
+                    logger.info("Redis answers again")
+                troubled, idle = False, not (batch.jobs or batch.dropped)
+            if troubled or batch.suspended:
+                time.sleep(_PAUSE_SECONDS)
+
+    def _step(self, wait: float) -> JobBatch:
+        batch = claiming.claim(self.store, self.queues, self.name, next(self._numbers), wait)
+        self.counters.count("dropped", batch.dropped)
+        self.counters.suspended = batch.suspended
+        if batch.jobs:
+            with self.counters.working():
+                self._run(batch)
+        return batch
+
+    def _run(self, batch: JobBatch) -> None:
+        """Failures are written last: each takes round trips of its own, and a full Redis refuses them."""
+        tasks, failures = [], []
+        for job in batch.jobs:
+            try:
+                tasks.append(Received(job, *job.read()))
+            except Exception as error:
+                failures.append((job, error))
+        for job, reason in failures + self._serve(batch, tasks):
+            self._fail(batch, job, reason)
+
+    def _serve(self, batch: JobBatch, tasks: list[Received]) -> list[tuple[Claimed, Exception]]:
+        """Returns the jobs that failed."""
+        outcomes = self.scorer.score([task.request for task in tasks])
+        now = time.time()
+        groups: dict[tuple[str, str], list[finishing.Success]] = defaultdict(list)
+        failures = []
+        for (job, request, enqueued_at), outcome in zip(tasks, outcomes, strict=True):
+            try:
+                if isinstance(outcome, Exception):
+                    raise outcome.with_traceback(None) if isinstance(outcome, RankqError) else outcome
+                groups[request.model, job.queue].append(_success(job, outcome, now - enqueued_at))
+            except Exception as error:
+                failures.append((job, error))
+        forgotten: list[Claimed] = []
+        for (model, queue), successes in groups.items():
+            answered, refused = finishing.finish(self.store.of(model), batch, queue, successes)
+            self.counters.count("answered", answered)
+            forgotten += refused
+        self.counters.observe([now - task.enqueued_at for task in tasks if task.job not in forgotten])
+        if forgotten:
+            failures += self._serve(batch, [self._as_visitor(t) for t in tasks if t.job in forgotten])
+        return failures
+
+    def _as_visitor(self, task: Received) -> Received:
+        erasing.anonymise(self.store, task.job.id, task.request)
+        return task._replace(request=task.request.without_user())
+
+    def _fail(self, batch: JobBatch, job: Claimed, error: Exception) -> None:
+        lines = (
+            traceback.format_exception_only if isinstance(error, RankqError) else traceback.format_exception
+        )
+        reason = "".join(lines(error))
+        finishing.fail(self.store, batch, job, reason)
+        logger.warning("Job %s failed: %s", job.id.decode(errors="replace"), reason.strip())
+        self.counters.count("failed", 1)
+
+
+def _success(job: Claimed, scored: Answered, latency: float) -> finishing.Success:
+    request_id = job.id.decode("latin-1")
+    # An id that the producer chose may come again, or name the user.
+    if job.answered_before or not layout.UUID.fullmatch(request_id):
+        request_id = str(uuid4())
+    value = scored.to_json(request_id)
+    entry = scored.log_entry(request_id, latency)
+    return finishing.Success(job, value, scored.request.user_id, scored.stored_list(value), entry)

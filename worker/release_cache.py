@@ -1,0 +1,139 @@
+"""The releases that a process keeps in memory. One thread may load a new one while another scores."""
+
+import gc
+import logging
+import threading
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from redis import RedisError
+
+from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.contract.errors import CorruptRelease, NoRelease, RankqError
+from rankq.shared.ranking.row_ranker import RowRanker
+from rankq.shared.serving.recommender import Recommender
+from rankq.shared.store import models
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.jobs.roster import Refusal
+from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import experiments, releases
+
+logger = logging.getLogger("rankq")
+
+_RETRY_SECONDS = 30  # before a refused release is read again
+
+
+class Loaded(NamedTuple):
+    id: str
+    engine: Recommender | RowRanker
+    catalogue: Catalogue
+
+
+class Lineup(NamedTuple):
+    """What serves one model. It is replaced whole, so a batch never sees half of a change."""
+
+    by_id: dict[str, Loaded]
+    live: str
+    experiment: experiments.Experiment | None
+
+    def release_for(self, user_id: str | None) -> str:
+        return self.experiment.release_for(user_id) if self.experiment else self.live
+
+
+class ReleaseCache:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.refusals: list[Refusal] = []  # as of the last `refresh_all`
+        self._lineups: dict[str, Lineup] = {}
+        self._refused: dict[str, tuple[float, RankqError]] = {}
+        self._loading = threading.Lock()
+        self._catalogues = threading.Lock()
+
+    def get(self, model: str) -> Lineup:
+        return self._lineups.get(model) or self.refresh(model)
+
+    def lineups(self) -> dict[str, Lineup]:
+        return self._lineups.copy()
+
+    def refresh_all(self) -> None:
+        """A model whose new release cannot be used keeps the one that it has."""
+        refusals = []
+        for model in sorted({*models.names(self._store), *self.lineups()}):
+            try:
+                self.refresh(model)
+            except NoRelease:
+                pass
+            except RankqError as error:
+                refusals.append(Refusal(model, str(error), model in self._lineups))
+        self.refusals = refusals
+
+    def refresh(self, model: str) -> Lineup:
+        store = self._store.of(model)
+        if releases.live_id(store) is None:
+            self._lineups.pop(model, None)
+            raise NoRelease(f"Model {model!r} has no release. Run `rankq train` first.")
+        with self._loading:
+            experiment, live = experiments.current(store), releases.live_id(store) or ""
+            wanted = [experiment.control, experiment.treatment] if experiment else [live]
+            held = current.by_id if (current := self._lineups.get(model)) else {}
+            by_id = {name: held.get(name) or self._load(store, name) for name in wanted}
+            lineup = self._lineups[model] = Lineup(by_id, live, experiment)
+            if held.keys() - by_id.keys():
+                gc.collect(1)  # the traceback of a failed job can hold on to the old release
+        return lineup
+
+    def catch_up(self, model: str, loaded: Loaded, version: int) -> None:
+        """Bring a release's catalogue to `version` or beyond."""
+        with self._catalogues:
+            if version == loaded.catalogue.version or not isinstance(loaded.engine, Recommender):
+                return
+            numbering = loaded.catalogue.ids
+            changed = catalogue.refresh(self._store.of(model), loaded.catalogue)
+            if loaded.catalogue.ids is not numbering:
+                self._lineups.pop(model, None)
+                raise NoRelease(f"Model {model!r} was deleted while the job ran.")
+            loaded.engine.update(changed)
+
+    def hold(self) -> None:
+        """Keep the trainer from pruning what is in use."""
+        for model, lineup in self.lineups().items():
+            releases.hold(self._store.of(model), lineup.by_id)
+
+    def _load(self, store: Store, release_id: str) -> Loaded:
+        if (refusal := self._refused.get(release_id)) and time.monotonic() < refusal[0]:
+            raise refusal[1].with_traceback(None)
+        try:
+            loaded = _prepare(store, release_id, self._catalogue_copy(store.model))
+        except RedisError:
+            raise
+        except Exception as error:
+            message = f"Release {release_id} cannot be used ({error!r}). Run `rankq rollback` or train again."
+            reason = type(error)(*error.args) if isinstance(error, RankqError) else CorruptRelease(message)
+        else:
+            logger.info("Model %s: loaded release %s", store.model, release_id)
+            return loaded
+        self._refused[release_id] = time.monotonic() + _RETRY_SECONDS, reason
+        logger.info("Model %s: refused a release. %s", store.model, reason)
+        raise reason
+
+    def _catalogue_copy(self, model: str) -> Catalogue:
+        """The serving release keeps changing its own. The copy shares the items' fields, the bulk."""
+        if (lineup := self._lineups.get(model)) is None:
+            return Catalogue()
+        items = next(iter(lineup.by_id.values())).catalogue
+        with self._catalogues:
+            return replace(items, ids=items.ids.copy(), types=items.types.copy(), fields=items.fields.copy())
+
+
+def _prepare(store: Store, release_id: str, items: Catalogue) -> Loaded:
+    models.check_format(store)
+    release = releases.get(store, release_id)
+    engine: Recommender | RowRanker
+    if release.kind == "rows":
+        engine = RowRanker(release)
+    else:
+        catalogue.refresh(store, items)
+        engine = Recommender(release, items)
+    engine.warm()
+    return Loaded(release_id, engine, items)

@@ -1,0 +1,1 @@
+"""What a worker has done, and its export to Prometheus."""
