@@ -1,81 +1,98 @@
-"""How much an event says that a user likes an item. A grade of 0 is a dislike."""
+"""How much an event says that a user likes an item.
+
+A like has a grade above 0. UNDONE lowers an item, DISLIKED bars it, and SHOWN says nothing.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.event_types import Meaning, meaning_of
 
-Array = NDArray[Any]
-Floats = NDArray[np.float32]
-
-PLAIN_GRADE = 1.0  # a view, a click, or any type not named below
-_USUAL_TYPES = {
-    4.0: "purchase purchased buy bought order ordered transaction conversion booking subscribe",
-    3.0: "rating rate rated review stars checkout",
-    2.0: "cart addtocart addcart basket addtobasket like liked favorite favourite fav wishlist "
-    "addtowishlist save bookmark share comment follow download complete upvote thumbsup",
-    0.0: "return returned refund dislike disliked downvote thumbsdown hide skip dismiss cancel report "
-    "removefromcart unlike unfollow notinterested",
+UNDONE, DISLIKED, SHOWN = 0.0, -1.0, -2.0
+_USUAL_GRADES = {
+    Meaning.SHOWN: SHOWN,
+    Meaning.DISLIKE: DISLIKED,
+    Meaning.UNDO: UNDONE,
+    Meaning.VIEW: 1.0,
+    Meaning.CLICK: 1.0,
+    Meaning.INTEREST: 2.0,
+    Meaning.CHECKOUT: 3.0,
+    Meaning.RATING: 3.0,
+    Meaning.PURCHASE: 4.0,
 }
-_USUAL_GRADES = {name: grade for grade, names in _USUAL_TYPES.items() for name in names.split()}
-_RATING_TYPES = frozenset({"rating", "rate", "rated", "review", "stars"})
-_RATING_SCALES = (5.0, 10.0, 100.0)
 _HIGHEST_GRADE = 30.0
-_USUAL_SCALE = 5.0
+_USUAL_SCALES = (5.0, 7.0, 10.0, 20.0, 100.0)
+_ENOUGH_RATINGS = 100  # for the top of the scale to be among them
+_STRAYS = 0.02  # the share of ratings that may lie off the scale
 _HIGHEST_DISLIKE = 0.4  # of the scale: two stars out of five
-
-
-def _letters(event_type: str) -> str:
-    return "".join(filter(str.isalpha, event_type))
-
-
-def _scale(ratings: Array, alone: bool) -> float:
-    """Ratings of at most 1 are thumbs if some are lower, and a mere mark if the log has nothing else."""
-    best = float(np.quantile(ratings, 0.999, method="higher"))
-    if ratings.max() <= 1 and (alone or ratings.min() < 0.5):
-        return 1.0
-    return next((scale for scale in _RATING_SCALES if best <= scale), best)
 
 
 @dataclass(frozen=True)
 class Grading:
     grades: dict[str, float]  # the user's own, by type
     scales: dict[str, float]  # the best value of each type of rating
+    signed: list[str] = field(default_factory=list)  # those whose scale runs as far below 0
 
     @classmethod
-    def measure(cls, types: Sequence[str], events: Array, grades: Mapping[str, float]) -> Self:
+    def measure(cls, types: Sequence[str], events: NDArray[Any], grades: Mapping[str, float]) -> Self:
         if unknown := sorted(set(grades) - set(types)):
             raise InvalidInput(f"No event has the graded type {unknown[0]!r}. The types are {sorted(types)}.")
         if not all(0 <= value <= _HIGHEST_GRADE for value in grades.values()):
             raise InvalidInput(f"A grade must be from 0 to {_HIGHEST_GRADE:.0f}, where 0 is a dislike.")
-        scales = {}
+        scales, signed = {}, []
         for number, name in enumerate(types):
-            if _letters(name) in _RATING_TYPES:
+            if meaning_of(name) is Meaning.RATING:
                 values = events["value"][events["type"] == number]
                 if len(values := values[~np.isnan(values)]):
                     scales[name] = _scale(values, alone=len(values) == len(events))
-        return cls(dict(grades), scales)
+                    if np.mean(abs(values / scales[name] + 0.75) <= 0.25) > _STRAYS:
+                        signed.append(name)
+        return cls(dict(grades), scales, signed)
 
-    def by_type(self, types: Sequence[str]) -> Floats:
-        """[types, 2]: a type's full grade, and its scale if it is a rating."""
-        rows = [
-            (
-                self.grades.get(name, _USUAL_GRADES.get(_letters(name), PLAIN_GRADE)),
-                self.scales.get(name, _USUAL_SCALE if _letters(name) in _RATING_TYPES else np.nan),
-            )
-            for name in types
-        ]
-        return np.array(rows, np.float32).reshape(-1, 2)
+    def full_grade(self, event_type: str) -> float:
+        """The user's 0 is a dislike, unless the type already means less than a like."""
+        usual = _USUAL_GRADES[meaning_of(event_type)]
+        own = self.grades.get(event_type)
+        return usual if own is None else own or (DISLIKED if usual > 0 else usual)
+
+    def by_type(self, types: Sequence[str]) -> NDArray[np.float32]:
+        """[types, 3]: a type's full grade and, if it is a rating, its best dislike and its best value."""
+        rows = []
+        for name in types:
+            top = self.scales.get(name, _USUAL_SCALES[0] if meaning_of(name) is Meaning.RATING else np.nan)
+            neutral = -1e-3 if name in self.signed else _HIGHEST_DISLIKE
+            rows.append((self.full_grade(name), neutral * top, top))
+        return np.array(rows, np.float32).reshape(-1, 3)
 
 
-def grade(events: Array, by_type: Floats) -> Floats:
-    """A rating earns its share of the full grade. Any other value counts only when it is negative."""
-    kind, value = events["type"].astype(np.intp), events["value"].astype(np.float32)
-    share = (value / by_type[:, 1].take(kind) - _HIGHEST_DISLIKE) / (1 - _HIGHEST_DISLIKE)
-    share = np.fmin(share, 1)  # NaN, for no value or no rating, becomes 1
-    share[(value < 0) | (share < 1e-6)] = 0
-    return np.asarray(by_type[:, 0].take(kind) * share, np.float32)
+def grade(events: NDArray[Any], by_type: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A rating earns its share of the full grade. Any other value counts only if negative, as a return."""
+    full, low, top = by_type.take(events["type"], axis=0).T
+    value = events["value"].clip(-1e30, 1e30).astype(np.float32)
+    share = np.fmin((value - low) / (top - low), 1)  # NaN, for no value or no rating, becomes 1
+    grades: NDArray[np.float32] = full * share
+    if len(less := np.flatnonzero((share < 1e-6) | (value < 0) | (full <= 0))):
+        spoilt = np.where(np.isnan(top[less]), UNDONE, DISLIKED)
+        grades[less] = np.where(full[less] <= 0, full[less], spoilt)
+    return grades
+
+
+def _scale(ratings: NDArray[Any], alone: bool) -> float:
+    """Ratings of at most 1 are thumbs if some are lower, and a mere mark if the log has nothing else."""
+    ordered = np.sort(ratings)
+    strays = max(int(_STRAYS * len(ordered)), int(len(ordered) >= 10))
+    # Near the top, a value that few gave is still on the scale if it follows closely on the rest.
+    best = float(ordered[-1 - strays])
+    for value in np.unique(ordered[len(ordered) - strays :]).tolist():
+        if value <= best + 1 and value <= next((scale for scale in _USUAL_SCALES if best <= scale), value):
+            best = value
+    if best <= 1 and (alone or ordered[0] < 0.5):
+        return 1.0
+    if len(ordered) >= _ENOUGH_RATINGS and best > 1 and len(np.unique(ordered[ordered <= best])) > 2:
+        return best
+    return next((scale for scale in _USUAL_SCALES if best <= scale), best)

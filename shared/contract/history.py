@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 # `item` and `type` are the catalogue's numbers. `value` is NaN where the event has none.
 EVENT = np.dtype([("time", "<f8"), ("value", "<f8"), ("item", "<u4"), ("type", "u1")])
@@ -21,3 +22,10 @@ class History(NamedTuple):
     older_seen: bytes = b""  # distinct SEEN codes of the rest
     attributes: dict[str, Any] | None = None
     forgotten: bool = False
+
+    def older_events(self) -> NDArray[Any]:
+        """EVENT records that stand for the rest: the last of each item and type, oldest first."""
+        codes = np.frombuffer(self.older_seen, SEEN)
+        events = np.zeros(len(codes), EVENT)
+        events["item"], events["type"], events["value"] = codes >> TYPE_BITS, codes.astype(np.uint8), np.nan
+        return events

@@ -82,8 +82,8 @@ def _pairs(known: Log, user: Ints, by_pair: Array) -> tuple[Pairs, Array, Ints]:
     last_time = np.maximum.reduceat(time, first)
     pair = (is_first.cumsum() - 1).astype(np.int32)
     # A return or a low rating takes back the likes before it.
-    taken_back = np.logical_or.reduceat((grade == 0) & (time == last_time[pair]), first)
-    strength = np.sqrt(np.maximum.reduceat(grade, first)) * ~taken_back
+    taken_back = np.logical_or.reduceat((grade <= 0) & (time == last_time[pair]), first)
+    strength = np.sqrt(np.maximum.reduceat(grade, first).clip(0)) * ~taken_back
     strength /= strength[strength > 0].mean() if strength.any() else 1
     times = np.add.reduceat(starts_of_runs(pair, time), first, dtype=np.int32)
     by_time = np.argsort(last_time)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rankq.shared.catalogue.items import Catalogue
-from rankq.shared.contract.grading import Grading, grade
+from rankq.shared.contract.grading import SHOWN, Grading, grade
 from rankq.shared.contract.history import EVENT, NO_TIME
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
 from rankq.shared.ranking.timelines import undated
@@ -54,24 +54,29 @@ class Log:
         item_ids = [catalogue.ids[number] for number in item_order.tolist()]
         pair_hash = _hashes(user_ids).repeat(sizes) * _hashes(catalogue.ids)[records["item"]]
         grading = Grading.measure(catalogue.types, records, grades)
+        graded = grade(records, grading.by_type(catalogue.types))
         ordered_ids = (user_ids[number] for number in user_order.tolist())
-        return cls(
-            user=user_rank.repeat(sizes),
-            item=item_rank[records["item"]],
-            time=undated(records["time"], now),
-            grade=grade(records, grading.by_type(catalogue.types)),
-            type=records["type"].copy(),
-            pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
-            item_ids=item_ids,
-            item_numbers=item_order,
-            item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
-            user_fields={
-                user: users[user_id] for user, user_id in enumerate(ordered_ids) if user_id in users
-            },
-            types=list(catalogue.types),
-            grading=grading,
-            exposure=exposure,
-        ).in_order()
+        return (
+            cls(
+                user=user_rank.repeat(sizes),
+                item=item_rank[records["item"]],
+                time=undated(records["time"], now),
+                grade=graded,
+                type=records["type"].copy(),
+                pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
+                item_ids=item_ids,
+                item_numbers=item_order,
+                item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
+                user_fields={
+                    user: users[user_id] for user, user_id in enumerate(ordered_ids) if user_id in users
+                },
+                types=list(catalogue.types),
+                grading=grading,
+                exposure=exposure,
+            )
+            .take(graded != SHOWN)
+            .in_order()
+        )
 
     def __len__(self) -> int:
         return len(self.user)

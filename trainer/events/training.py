@@ -60,10 +60,10 @@ def read_log(store: Store, grades: dict[str, float]) -> Log:
     histories, items = list(events.scan(store)), Catalogue()
     catalogue.refresh(store, items)  # after the events, so that it knows every item in them
     log = Log.of(histories, items, users.read_all(store), tallies.item_exposure(store), grades, time.time())
-    if not len(log):
+    if not histories:
         raise InvalidInput(f"Model {store.model!r} has no events. Give some with --events FILE")
-    if not log.grade.any():
-        raise InvalidInput("Every event is a dislike, so there is nothing to learn. Set others with --grades")
+    if not (log.grade > 0).any():
+        raise InvalidInput("Every event is a dislike, a return or an impression. Set a like with --grades")
     return log
 
 
@@ -117,7 +117,7 @@ def _summary(log: Log) -> str:
         dated = log.time[log.time != NO_TIME]
         first, last = (datetime.fromtimestamp(edge, UTC).date() for edge in (dated.min(), dated.max()))
         span = f"from {first} to {last}"
-    counts, totals = np.bincount(log.type), np.bincount(log.type, log.grade)
+    counts, totals = np.bincount(log.type), np.bincount(log.type, log.grade.clip(0))
     types = "; ".join(
         f"{counts[kind]:,} {log.types[kind] or 'untyped'} (mean grade {totals[kind] / counts[kind]:.1f})"
         for kind in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

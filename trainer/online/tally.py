@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.packing import Arrays, from_texts, to_texts
 from rankq.trainer.evaluation import formulas
 from rankq.trainer.online.joining import among
 from rankq.trainer.online.served import Served
 
-CLICKS = [b"click"]  # an event with no type is one too
-CONVERSIONS = [b"purchase", b"buy", b"order", b"transaction", b"conversion", b"subscribe", b"signup"]
 POSITIONS = 20  # later ones are counted together
 RANKING = {
     "ndcg@10": formulas.ndcg,
@@ -78,13 +77,18 @@ class Tally:
         return np.pad(shown, (0, len(self.items) - len(shown)))
 
 
+def _means(joined: Array, meaning: Meaning) -> Array:
+    types, number = np.unique(joined["type"], return_inverse=True)
+    return np.array([meaning_of(name.decode(errors="ignore")) is meaning for name in types], bool)[number]
+
+
 def is_click(joined: Array) -> Array:
-    return np.isin(joined["type"], CLICKS)
+    return _means(joined, Meaning.CLICK)
 
 
 def is_conversion(joined: Array) -> Array:
     """A return, which has a negative value, is none."""
-    return np.isin(joined["type"], CONVERSIONS) & (joined["value"] >= 0)
+    return _means(joined, Meaning.PURCHASE) & (joined["value"] >= 0)
 
 
 def count(served: Served, joined: Array, day: int, included: Array | None = None) -> Arrays:

@@ -101,6 +101,8 @@ class Manifest(NamedTuple):
     checksum: str
     figures: dict[str, float]  # each contender's NDCG@10; what is served comes first
     objection: str | None  # why the gate held it back
+    # What a client needs of an event release's settings to apply the rules without a worker.
+    defaults: dict[str, Any] | None = None
 
 
 def put(store: Store, release: "AnyRelease", objection: str | None = None) -> "AnyRelease":
@@ -133,6 +135,7 @@ def put(store: Store, release: "AnyRelease", objection: str | None = None) -> "A
         checksum.hexdigest(),
         figures,
         objection,
+        release.settings.model_dump(include={"grading", "exclude_seen"}),
     )
     texts = map(
         chunks.to_json, (manifest._asdict(), release.settings.hot if release.kind == "events" else [])

@@ -79,7 +79,8 @@ def _print_listing(store: "Store", as_json: bool) -> None:
     states |= dict.fromkeys(experiments.pinned(store), "experiment") | {live: "live"}
     if as_json:
         entries = [
-            listed._asdict() | {"state": states.get(listed.id, "stored"), "live": listed.id == live}
+            {name: value for name, value in listed._asdict().items() if name != "defaults"}
+            | {"state": states.get(listed.id, "stored"), "live": listed.id == live}
             for listed in listing
         ]
         out.print_json(data=entries, highlight=False, ensure_ascii=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.grading import DISLIKED, UNDONE
 from rankq.trainer.events.training import read_log
 from tests.support.event_logs import START, Asker, log_of, stock
 
@@ -21,11 +22,44 @@ def test_a_purchase_outranks_a_cart_which_outranks_a_view():
 @pytest.mark.parametrize(("low", "middle", "top"), [(1, 3, 5), (2, 7, 10), (0, 60, 100)])
 def test_a_low_rating_is_not_a_like_on_any_scale(low, middle, top):
     found = grades([("rating", low), ("rating", middle), ("rating", top), ("rating", top)])
-    assert 0 == found[0] < found[1] < found[2]
+    assert DISLIKED == found[0] < found[1] < found[2]
+
+
+@pytest.mark.parametrize("copies", [1, 50])
+@pytest.mark.parametrize("top", [5, 7, 10, 20, 100])
+def test_any_scale_has_its_top_its_middle_and_its_dislikes(top, copies):
+    values = list(range(1, top + 1))
+    found = dict(zip(values, grades([("rating", value) for value in values * copies]), strict=False))
+    assert found[top] == 3
+    assert 0 < found[top // 2 + 1] < 3
+    assert found[1] == found[top // 3] == DISLIKED
+
+
+def test_a_scale_may_run_below_zero_or_end_at_three():
+    assert grades([("rating", value) for value in (-2, -1, 1, 2)] * 40)[:4] == pytest.approx(
+        [DISLIKED, DISLIKED, 1.5, 3], abs=0.01
+    )
+    low, middle, top = grades([("rating", value) for value in (1, 2, 3)] * 40)[:3]
+    assert DISLIKED == low < 0 < middle < top == 3
+
+
+@pytest.mark.parametrize("stray", [6, 10, 100, 1e300, -999])
+def test_a_few_values_off_the_scale_change_no_other_grade(stray):
+    ratings = [("rating", value) for value in (3, 4, 5)] * 400
+    assert grades(ratings + [("rating", stray)] * 15)[: len(ratings)] == grades(ratings)
+
+
+def test_an_impression_is_no_part_of_the_training_data():
+    assert grades([("impression", None)] * 8 + [("click", None)]) == [1]
+
+
+def test_a_grade_of_zero_is_a_dislike_unless_the_type_means_less_already():
+    events = [("view", None), ("poke", None), ("return", None), ("impression", None)]
+    assert grades(events, poke=0, impression=0, **{"return": 0}) == [1, DISLIKED, UNDONE]
 
 
 def test_one_star_is_not_a_like_even_in_a_log_of_mostly_views():
-    assert grades([("view", None)] * 5 + [("rating", 1)])[-1] == 0
+    assert grades([("view", None)] * 5 + [("rating", 1)])[-1] == DISLIKED
 
 
 def test_a_return_and_a_negative_quantity_are_not_likes():

@@ -1,0 +1,46 @@
+"""The dislikes and returns that still stand, since no later like has lifted them. It needs no Numba."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.contract.grading import DISLIKED, SHOWN
+from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets, Times, offsets_of
+
+
+class Objections(NamedTuple):
+    """One row for each query and item, ordered by both."""
+
+    query: Array
+    item: Ints
+    disliked: Array  # if not, it was returned or removed
+
+
+_NONE = Objections(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool))
+
+
+def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offsets) -> Objections:
+    """Query q has the events starts[q]:ends[q]. An objection beats a like of the same moment."""
+    objects = (grade <= 0) & (grade != SHOWN)
+    if not objects.any():
+        return _NONE
+    counts = offsets_of(objects)
+    sizes = (ends - starts) * (counts[ends] > counts[starts])
+    query = np.arange(len(sizes)).repeat(sizes)
+    event = np.arange(len(query)) + (starts - offsets_of(sizes)[:-1])[query]
+    keys = query << 32 | item[event].astype(np.uint32)
+    pairs = np.unique(keys[objects[event] & (item[event] >= 0)])
+    if not len(pairs):
+        return _NONE
+    pair = np.searchsorted(pairs, keys).clip(max=len(pairs) - 1)
+    own = pairs[pair] == keys
+
+    def latest(counted: Array) -> Times:
+        times, rows = np.full(len(pairs), -np.inf), own & counted[event]
+        np.maximum.at(times, pair[rows], time[event[rows]])
+        return times
+
+    liked, disliked = latest(grade > 0), latest(grade == DISLIKED)
+    stands = latest(objects) >= liked
+    is_disliked = (disliked >= liked) & (disliked > -np.inf)
+    return Objections(pairs[stands] >> 32, pairs[stands].astype(np.int32), is_disliked[stands])
