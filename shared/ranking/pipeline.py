@@ -1,5 +1,7 @@
 """The one path from queries to candidates with features. It has no I/O, no clock and no training flag."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rankq.shared.numeric import scratch
@@ -10,6 +12,12 @@ from rankq.shared.signals.queries import Candidates, Queries
 from rankq.shared.signals.snapshot import Snapshot
 
 _NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+class _Recalled(NamedTuple):
+    items: Ints  # [queries, places]: the channels' lists side by side, padded with -1
+    widths: Offsets  # [channels]
+    hot_bit: int  # the channel that a top-up is credited to
 
 
 def candidates_with_features(
@@ -39,9 +47,10 @@ def recall(
 ) -> Candidates:
     lists = [channel.recall(queries) for channel in snapshot.channels]
     widths = np.array([found.shape[1] for found in lists])
-    recalled, slots = np.concatenate(lists, axis=1), scratch.slots(queries.capacity)
-    found = _merge(recalled, widths, queries.eligible, wanted, snapshot.hot_bit, *(added or _NONE), slots)
-    return Candidates(*found)
+    recalled = _Recalled(np.concatenate(lists, axis=1), widths, snapshot.hot_bit)
+    return Candidates(
+        *_merge(recalled, queries.eligible, wanted, added or _NONE, scratch.slots(queries.capacity))
+    )
 
 
 def describe(snapshot: Snapshot, queries: Queries, candidates: Candidates) -> Floats:
@@ -55,17 +64,11 @@ def describe(snapshot: Snapshot, queries: Queries, candidates: Candidates) -> Fl
 
 @kernel
 def _merge(
-    recalled: Ints,
-    widths: Offsets,
-    eligible: Bytes,
-    wanted: Offsets,
-    hot_bit: int,
-    added_offsets: Offsets,
-    added: Ints,
-    added_bits: Ints,
-    slot: Ints,
+    lists: _Recalled, eligible: Bytes, wanted: Offsets, additions: Candidates, slot: Ints
 ) -> tuple[Offsets, Ints, Ints]:
     """Join the channels' lists, then top up with eligible items in index order, which is hottest first."""
+    recalled, widths, hot_bit = lists
+    added_offsets, added, added_bits = additions
     room = len(added)
     for q in range(len(wanted)):
         room += max(wanted[q], recalled.shape[1])

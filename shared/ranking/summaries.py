@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rankq.shared.contract.grading import DISLIKED
 from rankq.shared.contract.history import WINDOW
 from rankq.shared.numeric import scratch
 from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets, Times
@@ -27,6 +28,7 @@ from rankq.shared.signals.queries import (
     TIMES,
     VIEWS,
     Events,
+    Liked,
     Queries,
 )
 
@@ -39,23 +41,43 @@ def summarise(
     attributes: Sequence[dict[str, Any] | None],
     eligible: Bytes,
 ) -> Queries:
-    """Query q is asked at at[q], with the history events[starts[q]:ends[q]]."""
-    room = int(np.minimum(ends - starts, WINDOW).sum())
-    queries = Queries(
+    """Query q is asked at at[q], with the likes among events[starts[q]:ends[q]]."""
+    room, slots = int(np.minimum(ends - starts, WINDOW).sum()), scratch.slots(eligible.shape[1] * 8)
+    likes = Events(np.empty(room), np.empty(room, np.int32), np.empty(room, np.float32))
+    liked = Liked(
         offsets=np.zeros(len(at) + 1, np.int64),
         item=np.empty(room, np.int32),
         share=np.zeros((room, len(VIEWS)), np.float32),
         weight=np.empty((room, len(VIEWS)), np.float32),
         visits=np.zeros((room, 5), np.float32),
-        activity=np.full((len(at), 5), np.nan, np.float32),
-        attributes=attributes,
-        eligible=eligible,
     )
-    slots = scratch.slots(queries.capacity)
-    filled = queries.offsets, queries.item, queries.share, queries.visits, queries.activity
-    _walk_histories(events.time, events.item, events.grade, starts, ends, at, slots, *filled)
-    _scale_shares(queries.offsets, queries.share, queries.weight, queries.activity)
-    return queries
+    activity = np.full((len(at), 5), np.nan, np.float32)
+    _walk_histories(likes, _copy_likes(events, starts, ends, slots, likes), at, slots, liked, activity)
+    _scale_shares(liked.offsets, liked.share, liked.weight, activity)
+    return Queries(*liked, activity, attributes, eligible)
+
+
+@kernel
+def _copy_likes(events: Events, starts: Offsets, ends: Offsets, slot: Ints, likes: Events) -> Offsets:
+    """Each window's likes, but for those that a dislike took back. Returns where each query's begin."""
+    time, item, grade = events
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    for q in range(len(starts)):
+        size, dislikes = offsets[q], 0
+        window = range(_window_start(time, starts[q], ends[q]), ends[q])
+        for event in window:
+            if grade[event] == DISLIKED and item[event] >= 0:
+                slot[item[event]], dislikes = event - starts[q] + 1, dislikes + 1
+        for event in window:
+            last_dislike = slot[item[event]] if dislikes and item[event] >= 0 else 0
+            if grade[event] > 0 and (last_dislike == 0 or time[event] > time[starts[q] + last_dislike - 1]):
+                likes.time[size], likes.item[size], likes.grade[size] = time[event], item[event], grade[event]
+                size += 1
+        if dislikes:
+            for event in window:
+                slot[max(item[event], 0)] = 0
+        offsets[q + 1] = size
+    return offsets
 
 
 @kernel
@@ -108,23 +130,14 @@ def _add_visit(visits: Floats, entry: int, moments_ago: int, since: float, grade
 
 @kernel
 def _walk_histories(
-    time: Times,
-    event_item: Ints,
-    grade: Floats,
-    starts: Offsets,
-    ends: Offsets,
-    at: Times,
-    slot: Ints,
-    offsets: Offsets,
-    item: Ints,
-    share: Floats,
-    visits: Floats,
-    activity: Floats,
+    likes: Events, bounds: Offsets, at: Times, slot: Ints, liked: Liked, activity: Floats
 ) -> None:
     """Go back through each history, a moment at a time. slot[item] is the item's entry plus 1."""
+    time, event_item, grade = likes
+    offsets, item, share, _, visits = liked
     count, best = 0, np.zeros(WINDOW, np.float32)
     for q in range(len(at)):
-        first, end = _window_start(time, starts[q], ends[q]), ends[q]
+        first, end = bounds[q], bounds[q + 1]
         activity[q, EVENTS] = end - first
         moments, recent, lasting = 0, 1.0, 1.0
         while end > first:
@@ -133,21 +146,18 @@ def _walk_histories(
                 begin -= 1
             count = _add_new_items(event_item, begin, end, slot, item, count)
             since = max(at[q] - time[begin], 0.0)
-            # An item counts once a moment, at its best grade, but a dislike beats them all.
+            # An item counts once a moment, at its best grade.
             for event in range(begin, end):
                 if event_item[event] >= 0:
                     own = slot[event_item[event]] - 1 - offsets[q]
-                    best[own] = max(best[own], grade[event]) if grade[event] > 0 else np.inf
+                    best[own] = max(best[own], grade[event])
             for event in range(begin, end):
                 entry = slot[event_item[event]] - 1
                 own = entry - offsets[q]
                 if event_item[event] < 0 or best[own] == 0:
                     continue
-                graded = best[own] if best[own] < np.inf else 0.0
-                best[own] = 0
-                _add_visit(visits, entry, moments, since, graded)
-                # A return or a low rating also takes back the likes before it.
-                liking = np.sqrt(graded) if visits[entry, LAST_GRADE] > 0 else 0.0
+                _add_visit(visits, entry, moments, since, best[own])
+                liking, best[own] = np.sqrt(np.float64(best[own])), 0
                 share[entry, LAST] += liking if moments == 0 else 0.0
                 share[entry, RECENT] += liking * recent
                 share[entry, LASTING] += liking * lasting

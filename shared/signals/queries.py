@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets, Times
@@ -20,16 +21,26 @@ EVENTS, MOMENTS, IDLE, TENURE, LAST_GAP = range(5)
 class Events(NamedTuple):
     """Columns of events. Each history is a run of them, oldest first."""
 
-    time: Times
+    time: Times  # [events], as are the others
     item: Ints  # the snapshot's index, or -1 for an item that it does not know
     grade: Floats
 
 
-@dataclass
-class Queries:
-    """Query q owns entries offsets[q]:offsets[q + 1]: its distinct items, newest first."""
+class Liked(NamedTuple):
+    """The entries of `Queries`, in one piece for a kernel."""
 
     offsets: Offsets
+    item: Ints
+    share: Floats
+    weight: Floats
+    visits: Floats
+
+
+@dataclass
+class Queries:
+    """Query q owns entries offsets[q]:offsets[q + 1]: the distinct items that it likes, newest first."""
+
+    offsets: Offsets  # [queries + 1]
     item: Ints  # [entries]
     share: Floats  # [entries, views]: the share of the view's moments that held the item
     weight: Floats  # [entries, views]: the same, scaled to sum to 1 over a query
@@ -42,6 +53,10 @@ class Queries:
     def __len__(self) -> int:
         return len(self.eligible)
 
+    @cached_property
+    def liked(self) -> Liked:
+        return Liked(self.offsets, self.item, self.share, self.weight, self.visits)
+
     @property
     def capacity(self) -> int:
         """Above every item index."""
@@ -51,6 +66,6 @@ class Queries:
 class Candidates(NamedTuple):
     """Query q owns rows offsets[q]:offsets[q + 1]."""
 
-    offsets: Offsets
-    item: Ints
-    channels: Ints  # a bit for each channel that recalled it
+    offsets: Offsets  # [queries + 1]
+    item: Ints  # [rows]
+    channels: Ints  # [rows]: a bit for each channel that recalled it

@@ -1,20 +1,30 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets
+from rankq.shared.numeric.arrays import Array, Floats, Ints
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.signals.kit.item_to_item import ItemToItem, compare_views
 from rankq.shared.signals.kit.table import Table
-from rankq.shared.signals.queries import MOMENTS_AGO, VIEWS, Candidates, Queries
+from rankq.shared.signals.queries import MOMENTS_AGO, VIEWS, Candidates, Liked, Queries
 from rankq.shared.signals.signal import Arrays
 from rankq.shared.signals.training_data import TrainingData
 
 _MOST_ITEMS = 2_000  # the work grows with its cube
 _RIDGE = 150.0
 _LEVELS = 127
+
+
+class _Quantised(NamedTuple):
+    """A weight is levels[from, to] * steps[from]: a byte each keeps the matrix in cache."""
+
+    levels: Array  # int8[head, head]
+    steps: Floats  # [head]
+    place: Ints  # [items + 1]: each item's in the head, or -1
 
 
 class Ease(ItemToItem):
@@ -46,9 +56,8 @@ class Ease(ItemToItem):
         return Table.from_sparse(largest, 100).stored() | {"levels": levels, "steps": steps, "place": place}
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
-        levels, steps, place = self.arrays["levels"], self.arrays["steps"], self.arrays["place"]
-        history = queries.offsets, queries.item, queries.weight, queries.visits, self.score_rows
-        _predict(levels, steps, place, *history, candidates.offsets, candidates.item, out[1:])
+        model = _Quantised(self.arrays["levels"], self.arrays["steps"], self.arrays["place"])
+        _predict(model, queries.liked, self.score_rows, candidates, out[1:])
         compare_views(candidates.offsets, out)
 
 
@@ -63,20 +72,10 @@ def _regress(liked: sp.csr_matrix) -> Floats:
 
 
 @kernel
-def _predict(
-    levels: Array,
-    steps: Floats,
-    place: Ints,
-    offsets: Offsets,
-    items: Ints,
-    weights: Floats,
-    visits: Floats,
-    most_rows: int,
-    candidate_offsets: Offsets,
-    candidates: Ints,
-    out: Floats,
-) -> None:
-    """A weight is levels[from, to] * steps[from], by `place`: a byte each keeps the matrix in cache."""
+def _predict(model: _Quantised, liked: Liked, most_rows: int, scored: Candidates, out: Floats) -> None:
+    levels, steps, place = model
+    offsets, items, _, weights, visits = liked
+    candidate_offsets, candidates, _ = scored
     for q in range(len(offsets) - 1):
         first, size = candidate_offsets[q], candidate_offsets[q + 1] - candidate_offsets[q]
         rows, targets, known = np.empty(size, np.int64), np.empty(size, np.uint32), 0

@@ -7,7 +7,7 @@ from rankq.shared.numeric.bitset import contains
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
 from rankq.shared.signals.kit.item_to_item import VIEW_FEATURES, compare_views
-from rankq.shared.signals.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
+from rankq.shared.signals.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Liked, Queries
 from rankq.shared.signals.signal import Arrays, Channel
 from rankq.shared.signals.training_data import DIMENSIONS, TrainingData
 
@@ -32,9 +32,7 @@ class Embedding(Channel):
 
     def _tastes(self, queries: Queries) -> Floats:
         if self.name not in queries.memo:
-            queries.memo[self.name] = _average(
-                self.arrays["vectors"], queries.offsets, queries.item, queries.weight
-            )
+            queries.memo[self.name] = _average(self.arrays["vectors"], queries.liked)
         tastes: Floats = queries.memo[self.name]
         return tastes
 
@@ -47,8 +45,9 @@ class Embedding(Channel):
 
 
 @kernel
-def _average(vectors: Floats, offsets: Offsets, items: Ints, weights: Floats) -> Floats:
+def _average(vectors: Floats, liked: Liked) -> Floats:
     """[queries, views, DIMENSIONS]"""
+    offsets, items, _, weights, _ = liked
     tastes = np.zeros((len(offsets) - 1, len(VIEWS), DIMENSIONS), np.float32)
     for q in range(len(tastes)):
         for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _HISTORY)):

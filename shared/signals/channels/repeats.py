@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankq.shared.numeric import scratch
-from rankq.shared.numeric.arrays import Bytes, Floats, Ints, Offsets
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints
 from rankq.shared.numeric.bitset import contains
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
@@ -17,6 +17,7 @@ from rankq.shared.signals.queries import (
     SINCE_LAST,
     TIMES,
     Candidates,
+    Liked,
     Queries,
 )
 from rankq.shared.signals.signal import Arrays, Channel
@@ -52,13 +53,11 @@ class Repeats(Channel):
         return {"pull": np.sqrt(np.append(rate, repeated.mean())).astype(np.float32)}
 
     def recall(self, queries: Queries) -> Ints:
-        history = queries.offsets, queries.item, queries.share
-        return _favourites(*history, self.arrays["pull"], queries.eligible, self.quota)
+        return _favourites(queries.liked, self.arrays["pull"], queries.eligible, self.quota)
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
-        history = queries.offsets, queries.item, queries.share, queries.visits
         slots = scratch.slots(queries.capacity)
-        _describe(*history, self.arrays["pull"], candidates.offsets, candidates.item, slots, out)
+        _describe(queries.liked, self.arrays["pull"], candidates, slots, out)
 
 
 @kernel
@@ -68,9 +67,8 @@ def _habit(share: Floats, entry: int, pull: Floats, item: int) -> float:
 
 
 @kernel
-def _favourites(
-    offsets: Offsets, items: Ints, share: Floats, pull: Floats, eligible: Bytes, count: int
-) -> Ints:
+def _favourites(liked: Liked, pull: Floats, eligible: Bytes, count: int) -> Ints:
+    offsets, items, share, _, _ = liked
     best, scores = empty_top_k(len(eligible), count)
     for q in range(len(eligible)):
         own_best, own_scores, allowed = best[q], scores[q], eligible[q]
@@ -82,17 +80,9 @@ def _favourites(
 
 
 @kernel
-def _describe(
-    offsets: Offsets,
-    items: Ints,
-    share: Floats,
-    visits: Floats,
-    pull: Floats,
-    candidate_offsets: Offsets,
-    candidates: Ints,
-    slot: Ints,
-    out: Floats,
-) -> None:
+def _describe(liked: Liked, pull: Floats, scored: Candidates, slot: Ints, out: Floats) -> None:
+    offsets, items, share, _, visits = liked
+    candidate_offsets, candidates, _ = scored
     for q in range(len(offsets) - 1):
         strongest = 1e-12
         for entry in range(offsets[q], offsets[q + 1]):

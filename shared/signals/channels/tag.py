@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared.numeric import scratch
-from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets, offsets_of
+from rankq.shared.numeric.arrays import Array, Floats, Ints, offsets_of
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.signals.kit.item_to_item import VIEW_FEATURES, compare_views
 from rankq.shared.signals.kit.table import Lookups, Table, everything
@@ -91,7 +91,7 @@ class Tag(Channel):
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         profile = scratch.sums(len(self.arrays["rarity"]) * len(VIEWS))
         history = Lookups.of_history(queries)
-        _overlap(*self.tokens_of_item, *history, candidates.offsets, candidates.item, profile, out[1:])
+        _overlap(self.tokens_of_item, history, candidates, profile, out[1:])
         compare_views(candidates.offsets, out)
 
 
@@ -111,18 +111,12 @@ def _weigh(rows: Array, columns: Array, rarity: Floats, items: int) -> Any:
 
 @kernel
 def _overlap(
-    token_offsets: Offsets,
-    tokens: Ints,
-    token_weights: Floats,
-    offsets: Offsets,
-    items: Ints,
-    weights: Floats,
-    candidate_offsets: Offsets,
-    candidates: Ints,
-    profile: Floats,
-    out: Floats,
+    tokens_of_item: Table, lookups: Lookups, scored: Candidates, profile: Floats, out: Floats
 ) -> None:
     """Sum the history's tokens into a profile for each view, then match each candidate's against it."""
+    token_offsets, tokens, token_weights = tokens_of_item
+    offsets, items, weights = lookups
+    candidate_offsets, candidates, _ = scored
     views = len(VIEWS)
     for q in range(len(offsets) - 1):
         history = range(offsets[q], min(offsets[q + 1], offsets[q] + _SCORE_HISTORY))

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from rankq.shared.numeric.arrays import Floats, Ints, Offsets
+from rankq.shared.numeric.arrays import Floats
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.signals.kit.numbers import as_number, usable_attributes
 from rankq.shared.signals.kit.per_item import by_item, gather
-from rankq.shared.signals.queries import RECENT, Candidates, Queries
+from rankq.shared.signals.queries import RECENT, Candidates, Liked, Queries
 from rankq.shared.signals.signal import Arrays, Signal
 from rankq.shared.signals.training_data import TrainingData, heat
 
@@ -62,8 +62,7 @@ class Traits(Signal):
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         gaps = len(self.compared)
-        history = queries.offsets, queries.item, queries.weight
-        _against_taste(self.arrays["numbers"], *history, candidates.offsets, candidates.item, out[:gaps])
+        _against_taste(self.arrays["numbers"], queries.liked, candidates, out[:gaps])
         gather(self.attributes, candidates.item, out[gaps:])
 
 
@@ -74,15 +73,9 @@ def _with_year(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 @kernel
-def _against_taste(
-    numbers: Floats,
-    offsets: Offsets,
-    items: Ints,
-    weights: Floats,
-    candidate_offsets: Offsets,
-    candidates: Ints,
-    out: Floats,
-) -> None:
+def _against_taste(numbers: Floats, liked: Liked, scored: Candidates, out: Floats) -> None:
+    offsets, items, _, weights, _ = liked
+    candidate_offsets, candidates, _ = scored
     for q in range(len(offsets) - 1):
         for trait in range(len(out)):
             total = weight = np.float32(0)

@@ -1,15 +1,29 @@
 """Count which items stand near each other in users' histories."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from rankq.shared.numeric.arrays import Floats, Ints, Offsets, Times, offsets_of
+from rankq.shared.numeric.arrays import Floats, Ints, Offsets, offsets_of
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
 from rankq.shared.signals.kit.table import Table
-from rankq.shared.signals.training_data import TrainingData
+from rankq.shared.signals.training_data import Likes, TrainingData
 
 _HALF_LIFE = 0.5  # of a pair's age
 _ONE_SITTING = 3600.0  # seconds; a pair further apart counts for less
+
+
+class _Sources(NamedTuple):
+    offsets: Offsets  # [items + 1], into `events`
+    events: Offsets  # [likes]: their places, by item
+    freshness: Floats  # [likes]
+
+
+class _Window(NamedTuple):
+    before: int
+    after: int
+    same_moment: float
 
 
 def nearby(
@@ -28,27 +42,19 @@ def nearby(
         offsets_of(np.bincount(likes.item, minlength=data.items)),
         np.argsort(likes.item, kind="stable"),
     )
-    columns = offsets, by_item, likes.user, likes.item, likes.moment, likes.time, freshness
-    items, weights = _count(*columns, before, after, same_moment, scale, width)
+    sources, window = _Sources(offsets, by_item, freshness), _Window(before, after, same_moment)
+    items, weights = _count(likes, sources, window, scale, width)
     weights /= users[:, None] + 2
     return Table.from_padded(items, weights)
 
 
 @kernel
 def _count(
-    offsets: Offsets,
-    events_by_item: Offsets,
-    user: Ints,
-    item: Ints,
-    moment: Ints,
-    time: Times,
-    freshness: Floats,
-    before: int,
-    after: int,
-    same_moment: float,
-    scale: Floats,
-    width: int,
+    likes: Likes, sources: _Sources, window: _Window, scale: Floats, width: int
 ) -> tuple[Ints, Floats]:
+    user, item, moment, time, _, _ = likes
+    offsets, events_by_item, freshness = sources
+    before, after, same_moment = window
     best, scores = empty_top_k(len(scale), width)
     sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale), np.int32)
     last_user = np.zeros(len(scale), np.int32)  # plus 1, so that 0 means untouched

@@ -18,9 +18,9 @@ _RECALL_ENTRIES = 2_000  # what one recall reads, shared among the rows that it 
 class Lookups(NamedTuple):
     """Query q looks up rows[offsets[q]:offsets[q + 1]], each with a weight for every view."""
 
-    offsets: Offsets
-    rows: Ints
-    weights: Floats
+    offsets: Offsets  # [queries + 1]
+    rows: Ints  # [lookups]
+    weights: Floats  # [lookups, views]
 
     @classmethod
     def of_history(cls, queries: Queries) -> Self:
@@ -37,9 +37,9 @@ class Lookups(NamedTuple):
 class Table(NamedTuple):
     """Row r is items[offsets[r]:offsets[r + 1]], best first. A row that it lacks is empty."""
 
-    offsets: Offsets
-    items: Ints
-    weights: Floats
+    offsets: Offsets  # [rows + 1]
+    items: Ints  # [entries]
+    weights: Floats  # [entries]
 
     @classmethod
     def from_sparse(cls, matrix: Any, width: int) -> Self:
@@ -64,13 +64,13 @@ class Table(NamedTuple):
 
     def best(self, lookups: Lookups, most_rows: int, eligible: Bytes, count: int) -> tuple[Ints, Floats]:
         """[queries, count]: the eligible items that weigh most over a query's first rows, and how much."""
-        return _best(*self, *lookups, most_rows, eligible, count, scratch.sums(eligible.shape[1] * 8))
+        return _best(self, lookups, most_rows, eligible, count, scratch.sums(eligible.shape[1] * 8))
 
     def add_up(
         self, lookups: Lookups, most_rows: int, candidates: Candidates, size: int, out: Floats
     ) -> None:
         """out[view, row]: each candidate's weight over a query's first rows. Items are below `size`."""
-        _add_up(*self, *lookups, most_rows, candidates.offsets, candidates.item, scratch.slots(size), out)
+        _add_up(self, lookups, most_rows, candidates, scratch.slots(size), out)
 
 
 def everything(queries: int, size: int) -> Bytes:
@@ -90,17 +90,10 @@ def _best_in_rows(offsets: Offsets, items: Ints, weights: Floats, width: int) ->
 
 @kernel
 def _best(
-    offsets: Offsets,
-    items: Ints,
-    weights: Floats,
-    lookup_offsets: Offsets,
-    rows: Ints,
-    row_weights: Floats,
-    most_rows: int,
-    eligible: Bytes,
-    count: int,
-    sums: Floats,
+    table: Table, lookups: Lookups, most_rows: int, eligible: Bytes, count: int, sums: Floats
 ) -> tuple[Ints, Floats]:
+    offsets, items, weights = table
+    lookup_offsets, rows, row_weights = lookups
     best, scores = empty_top_k(len(eligible), count)
     touched = np.empty(_RECALL_ENTRIES, np.uint32)
     for q in range(len(eligible)):
@@ -129,19 +122,12 @@ def _best(
 
 @kernel
 def _add_up(
-    offsets: Offsets,
-    items: Ints,
-    weights: Floats,
-    lookup_offsets: Offsets,
-    rows: Ints,
-    row_weights: Floats,
-    most_rows: int,
-    candidate_offsets: Offsets,
-    candidates: Ints,
-    slot: Ints,
-    out: Floats,
+    table: Table, lookups: Lookups, most_rows: int, scored: Candidates, slot: Ints, out: Floats
 ) -> None:
     """slot[item] is a candidate's place in `out` plus 1."""
+    offsets, items, weights = table
+    lookup_offsets, rows, row_weights = lookups
+    candidate_offsets, candidates, _ = scored
     hits = np.empty(1024, np.uint64)
     for q in range(len(candidate_offsets) - 1):
         for place in range(candidate_offsets[q], candidate_offsets[q + 1]):
