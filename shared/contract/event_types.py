@@ -34,28 +34,37 @@ _WORDS = {
     "list": "list promotion",
     "shown": "impression show shown display expose exposure serve impress",
     "purchase": "purchase buy bought order reorder transaction conversion convert booking booked subscribe "
-    "subscription signup paid sale sold",
-    "checkout": "checkout",
+    "subscription signup paid sale sold revenue alipay",
+    "checkout": "checkout payment shipping",
+    "step": "step",
+    "update": "update",
+    "coupon": "coupon",
     "done": "complete finish success",
     "rating": "rating rate review star",
     "interest": "cart basket add like favorite favourite fav wishlist watchlist save bookmark share comment "
-    "follow download upvote love",
+    "follow download upvote love collect",
     # These mean nothing, but let a name that is run together be split.
     "": "product item to from the for me my page detail event user video track content begin start place "
-    "submit create sign wish button again this out",
+    "submit create sign wish button again this out initiate info",
 }
-_ENDING = "(?:[eb-df-hj-np-tv-z]?(?:ed|ing)|e?s|d)?"
-_ROLES = [
-    (role, re.compile(f"{word.removesuffix('e')}(?:e|ing|e[sd])" if word.endswith("e") else word + _ENDING))
-    for role, words in _WORDS.items()
-    for word in words.split()
-]
+
+
+def _forms(word: str) -> re.Pattern[str]:
+    """Only the last letter may double, so that `started` is no form of `star`."""
+    if word.endswith("e"):
+        return re.compile(f"{word[:-1]}(?:e|ing|e[sd])")
+    return re.compile(f"{word}(?:{word[-1]}?(?:ed|ing)|e?s|d)?")
+
+
+_ROLES = [(role, _forms(word)) for role, words in _WORDS.items() for word in words.split()]
 
 # The first line whose roles a name has all of decides.
 _READINGS = (
     ("neutral", Meaning.VIEW),
     ("undo dislike", Meaning.VIEW),
     ("undo down", Meaning.VIEW),
+    ("undo coupon", Meaning.VIEW),
+    ("update purchase", Meaning.VIEW),
     ("dislike", Meaning.DISLIKE),
     ("vote down", Meaning.DISLIKE),
     ("not relevant", Meaning.DISLIKE),
@@ -68,6 +77,7 @@ _READINGS = (
     ("click shown", Meaning.CLICK),
     ("shown", Meaning.SHOWN),
     ("purchase", Meaning.PURCHASE),
+    ("checkout step", Meaning.CHECKOUT),
     ("checkout done", Meaning.PURCHASE),
     ("checkout", Meaning.CHECKOUT),
     ("rating", Meaning.RATING),

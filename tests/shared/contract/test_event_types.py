@@ -6,14 +6,16 @@ NAMES = {
     Meaning.SHOWN: "impression|Impressions|shown|Product List Viewed|view_item_list|item_exposure|"
     "ad.displayed",
     Meaning.VIEW: "view|Product Viewed|view_cart|Order Viewed|preview|poke|border|generate|recorder|unhide|"
-    "purchase_failed|remove_dislike|report_viewed|tv_show_watched|просмотр|notification",
+    "purchase_failed|remove_dislike|report_viewed|tv_show_watched|просмотр|notification|pv|"
+    "Video Playback Started|Order Updated|Coupon Removed",
     Meaning.CLICK: "|click|clicks|Product Clicked|select_item|impression_click|tapped",
     Meaning.INTEREST: "carts|addToCart|add_to_cart|Product Added|Product Added to Wishlist|liked|thumbs_up|"
-    "add_to_wish_list|buy_button_click|video_complete|sharing",
-    Meaning.CHECKOUT: "checkout|begin_checkout|Checkout Started",
-    Meaning.RATING: "rating|rated|stars|Product Reviewed",
+    "add_to_wish_list|buy_button_click|video_complete|sharing|fav|cart|collect",
+    Meaning.CHECKOUT: "checkout|begin_checkout|Checkout Started|Checkout Step Completed|"
+    "add_payment_info|add_shipping_info|InitiateCheckout",
+    Meaning.RATING: "rating|rated|stars|Product Reviewed|starred",
     Meaning.PURCHASE: "orders|bought|Order Completed|OrderPlaced|checkout_completed|signup|sign_up|booking|"
-    "transaction|subscribed|buy",
+    "transaction|subscribed|buy|revenue_amount|alipay",
     Meaning.UNDO: "return|Product Removed|Order Refunded|removeFromCart|Order Cancelled|order_canceled|"
     "unlike|skipped|Product Removed from Wishlist",
     Meaning.DISLIKE: "dislike|hide|hidden|not_interested|notInterested|thumbs_down|ThumbsDown|downvoted|"
