@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from rankq.trainer.evaluation import gate
 from tests.support.store_contents import events_of, everything
 
 EVENTS = Path(__file__).parents[2] / "examples" / "events.csv"
@@ -49,3 +50,24 @@ def test_export_replaces_an_earlier_export_and_no_other_file(redis_url, command,
     (tmp_path / "users.csv").write_text("CustomerID,notes\n")
     assert "not an earlier export" in command("export", tmp_path).stderr
     assert (tmp_path / "users.csv").read_text() == "CustomerID,notes\n"
+
+
+def test_the_report_gives_each_types_grade_by_the_models_grades_and_scale(
+    real_store, trained, command, tmp_path
+):
+    gate.publish(real_store, trained.release, options={"grades": {"poke": 7}})
+    path = tmp_path / "events.csv"
+    path.write_text("user,item,type,value\n" + "".join(f"u{n},a,rating,{n}\n" for n in range(1, 21)))
+    command("import", "--events", path)
+    rows = "orders,2 orders,3 orders,-1 impression, hide, refund, poke, , rating,4 rating,9"
+    path.write_text("user,item,type,value\n" + "".join(f"u,a,{row}\n" for row in rows.split()))
+    report = command("import", "--events", path, "--dry-run").stdout
+    assert [line[7:] for line in report.splitlines() if line.startswith("  type ")] == [
+        "orders: 3 with grade 4 (1 with a negative value, which takes back a like, with grade 0)",
+        "rating: 2 with up to grade 3, on a scale to 20 (1 so low as to be a dislike, with grade 0)",
+        "(none): 1 with grade 1",
+        "hide: 1 with grade 0 (dislike)",
+        "impression: 1 with grade 0 (shown: neither liked nor disliked)",
+        "poke: 1 with grade 7 (set by --grades)",
+        "refund: 1 with grade 0 (takes back a like)",
+    ]

@@ -41,6 +41,14 @@ def test_train_evaluate_roll_back_and_resume(command, real_store, tmp_path):
     assert (releases.live_id(real_store), releases.is_rolled_back(real_store)) == (listed[0]["id"], False)
 
 
+def test_a_plain_training_says_which_options_it_keeps(command, real_store, tmp_path):
+    train = ("train", "--rows", labelled_rows.write(tmp_path / "rows.csv", labelled_rows.records()))
+    command(*train, *QUICK, "--objective", "pointwise")
+    assert "model: --objective pointwise --rounds 10 --param max_depth=3." in command(*train).stderr
+    assert "kept" not in command(*train, "--defaults", "--objective", "listwise", "--rounds", 5).stderr
+    assert "model: --objective listwise --rounds 5." in command(*train).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -53,6 +61,7 @@ def test_train_evaluate_roll_back_and_resume(command, real_store, tmp_path):
         (["--every", "1h", "--force"], "gate"),
         (["--validation", "v.csv"], "--rows"),
         (["--refresh", "--grades", "view=2"], "keeps the ranker"),
+        (["--refresh", "--defaults"], "keeps the ranker"),
         (["--scheduler", "nonsense://127.0.0.1"], "--scheduler"),
     ],
 )

@@ -1,12 +1,14 @@
 """Decides whether a release may go live, and publishes it."""
 
+from typing import Any
+
 import numpy as np
 
 from rankq.shared.contract.release import AnyRelease
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
-from rankq.shared.store.releases import experiments, releases
+from rankq.shared.store.releases import experiments, origins, releases
 from rankq.trainer.evaluation import formulas
 
 FEWEST_UNITS = 30
@@ -37,8 +39,12 @@ def publish(
     objection: str | None = None,
     force: bool = False,
     only_over: str | None = None,
+    options: dict[str, Any] | None = None,
 ) -> AnyRelease:
-    """Store the release and make it live, or raise `ReleaseRefused` once it is stored."""
+    """Store the release and make it live, or raise `ReleaseRefused` once it is stored.
+
+    `only_over` is the release that this one refreshes. Any other has its own ranker, fitted with `options`.
+    """
     models.register(store)
     live = releases.live_id(store)
     if live and (kind := releases.manifest(store, live).kind) != release.kind:
@@ -47,9 +53,12 @@ def publish(
         )
     stored = releases.put(store, release, objection)
     try:
+        origin = origins.of(store, only_over) if only_over else origins.Origin(stored.id, options)
+        origins.record(store, stored.id, origin)
         if objection and not force:
             raise releases.refusal(stored.id, objection)
         releases.make_live(store, stored.id, force, only_over)
     finally:
-        releases.prune(store, in_use=experiments.pinned(store))
+        in_use = filter(None, [origins.rollback_target(store), *experiments.pinned(store)])
+        origins.drop(store, releases.prune(store, in_use=in_use))
     return stored

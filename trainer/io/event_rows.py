@@ -141,9 +141,7 @@ def _sift(source: Source) -> str:
         source.db, f"SELECT count(*) FILTER (type = 'return'), count(*) - count(timestamp) FROM {rows}"
     )
     if measure == "quantity" and returns:
-        source.report.notes.append(
-            f"{returns:,} returns (a negative quantity) have the type 'return': not likes"
-        )
+        source.report.notes.append(f"{returns:,} rows with a negative quantity have the type 'return'")
     if timeless:
         source.report.notes.append(f"{timeless:,} rows have no time")
     return rows

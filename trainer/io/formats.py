@@ -65,6 +65,7 @@ def json(db: Database, file: str, lines: bool) -> FileColumns:
 def separator(path: Path, is_header: IsHeader) -> str:
     """The one that splits the header. Given one ragged row, DuckDB's sniffer would take the | of tags."""
     with path.open(encoding="utf-8") as file:
+        file.seek(0)  # on macOS, all who open an unnamed file share its position
         top = list(islice(file, _HEADER_WITHIN))
 
     def fit(mark: str) -> tuple[bool, int]:

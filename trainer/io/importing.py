@@ -1,6 +1,6 @@
 """Importing files. All of them are read and checked before the first write."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rankq.shared.contract.errors import InvalidInput, StorageError
@@ -11,6 +11,7 @@ from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 from rankq.trainer.io import columns
 from rankq.trainer.io.attribute_rows import read_fields
+from rankq.trainer.io.event_grades import report_grades
 from rankq.trainer.io.event_rows import EventRows
 from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.io.reading import database
@@ -48,6 +49,7 @@ def import_files(
     users: Sequence[Path] = (),
     options: ReadOptions | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    grades: Mapping[str, float] | None = None,
 ) -> list[Report]:
     options = options or ReadOptions()
     models.check_format(store)
@@ -66,6 +68,8 @@ def import_files(
         user_fields = {user: fields for user, fields in user_rows.fields.items() if user not in forgotten}
 
         _check_room(store, event_rows, from_events | item_rows.fields, user_fields)
+        if event_rows:
+            report_grades(store, event_rows, grades or {})
         if not options.dry_run:
             models.register(store)
         item_rows.account(catalogue.update(store, item_rows.fields, dry_run=options.dry_run), set())

@@ -6,10 +6,9 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import duckdb
@@ -19,6 +18,7 @@ from rankq.trainer.io import formats, quotes
 from rankq.trainer.io.cells import PADDING, literal
 from rankq.trainer.io.formats import MOST_COLUMNS, FileColumns, IsHeader
 from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.io.scratch import swept_folder, unnamed_file
 
 Database = duckdb.DuckDBPyConnection
 
@@ -33,11 +33,20 @@ class TextFile(NamedTuple):
     path: Path
     delimiter: str
 
+    @property
+    def placed(self) -> str:
+        """SQL for the rows, each with its number as `place`."""
+        return f"(SELECT *, rowid AS place FROM {self.name})"
+
 
 @contextmanager
 def database() -> Iterator[Database]:
-    with TemporaryDirectory(prefix="rankq-") as spill:
-        settings: dict[str, Any] = {"temp_directory": spill, "autoinstall_known_extensions": False}
+    with swept_folder() as spill:
+        settings: dict[str, Any] = {
+            "temp_directory": str(spill),
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,  # it goes by path, and unnamed files reuse theirs
+        }
         with duckdb.connect(config=settings) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
@@ -50,20 +59,24 @@ def one_row(db: Database, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
 
 
-def read_table(
-    db: Database, path: Path, options: ReadOptions, is_header: IsHeader, lazy: bool = False
-) -> TextFile:
-    """The header is the first row that `is_header` accepts. FileColumns above it and empty rows are left out.
+def read_table(db: Database, path: Path, options: ReadOptions, is_header: IsHeader) -> TextFile:
+    """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out."""
+    with blamed_on(path), ExitStack() as copies:
+        return _create(db, "TABLE", path, _open(db, path, options, is_header, copies, keep_numbers=False))
 
-    A `lazy` table is a view with no `rowid`, in which Parquet's numbers stay numbers. Query it
-    within `blamed_on(path)`.
-    """
+
+@contextmanager
+def view_table(db: Database, path: Path, options: ReadOptions, is_header: IsHeader) -> Iterator[TextFile]:
+    """As `read_table`, but each query reads the file. It has no `rowid`, and Parquet keeps its numbers."""
+    with blamed_on(path), ExitStack() as copies:
+        yield _create(db, "VIEW", path, _open(db, path, options, is_header, copies, keep_numbers=True))
+
+
+def _create(db: Database, kind: str, path: Path, rows: FileColumns) -> TextFile:
+    if len(rows.header) > MOST_COLUMNS:
+        raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
     name = f"file_{next(_table_numbers)}"
-    with blamed_on(path):
-        rows = _open(db, path, options, is_header, keep_numbers=lazy)
-        if len(rows.header) > MOST_COLUMNS:
-            raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
-        db.execute(f"CREATE {'VIEW' if lazy else 'TABLE'} {name} AS {_tidied(rows)}")
+    db.execute(f"CREATE {kind} {name} AS {_tidied(rows)}")
     return TextFile(name, rows.header, path, rows.delimiter)
 
 
@@ -88,7 +101,7 @@ def _cause(error: Exception) -> str:
 
 
 def _open(
-    db: Database, path: Path, options: ReadOptions, is_header: IsHeader, keep_numbers: bool
+    db: Database, path: Path, options: ReadOptions, is_header: IsHeader, copies: ExitStack, keep_numbers: bool
 ) -> FileColumns:
     if not path.is_file():
         raise InvalidInput("there is no such file")
@@ -97,16 +110,16 @@ def _open(
     if suffix in (".xlsx", ".xls", ".ods", ".zip"):
         raise InvalidInput(f"rankq does not read {suffix} files. Save or unpack it as CSV")
     if suffix in (".parquet", ".pq"):
-        return formats.parquet(db, _file(_copy(db, path, None) if packed else path), keep_numbers)
+        return formats.parquet(db, _file(_copy(copies, path, None) if packed else path), keep_numbers)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return formats.json(
-            db, _file(_copy(db, path, options.encoding or "utf-8-sig")), lines=suffix != ".json"
+            db, _file(_copy(copies, path, options.encoding or "utf-8-sig")), lines=suffix != ".json"
         )
-    text = _copy(db, path, options.encoding) if packed or options.encoding else path
+    text = _copy(copies, path, options.encoding) if packed or options.encoding else path
     if not text.stat().st_size:
         raise InvalidInput("it is empty")
     delimiter = options.delimiter or formats.separator(text, is_header)
-    text = quotes.requote(text, delimiter, _scratch(db))
+    text = quotes.requote(text, delimiter, copies.enter_context(unnamed_file()))
     return formats.delimited(db, _file(text), delimiter, options, is_header)
 
 
@@ -114,14 +127,9 @@ def _file(path: Path) -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
-def _scratch(db: Database) -> Path:
-    """A name for a file that goes when the database closes."""
-    return Path(one_row(db, "SELECT current_setting('temp_directory')")[0], f"copy_{next(_table_numbers)}")
-
-
-def _copy(db: Database, path: Path, encoding: str | None) -> Path:
+def _copy(copies: ExitStack, path: Path, encoding: str | None) -> Path:
     """Unpacked, and in UTF-8: DuckDB knows few encodings."""
-    copy = _scratch(db)
+    copy = copies.enter_context(unnamed_file())
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     mode, newline = ("t", "") if encoding else ("b", None)
     with (

@@ -13,6 +13,16 @@ class Skipped(NamedTuple):
     example: str
 
 
+class GradedType(NamedTuple):
+    name: str
+    events: int
+    grade: float  # of a like, or else UNDONE, DISLIKED or SHOWN
+    is_own: bool  # the user set it
+    scale: float | None  # a rating's best value
+    dislikes: int
+    undone: int
+
+
 @dataclass
 class Report:
     """`read` is the sum of `stored`, `repeated`, `known` and the skipped rows."""
@@ -26,4 +36,5 @@ class Report:
     repeated: int = 0  # duplicates of another row of the import
     known: int = 0  # duplicates of what Redis held
     skipped: list[Skipped] = field(default_factory=list)
+    types: list[GradedType] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -11,7 +11,7 @@ from rankq.trainer.io.columns import Kind
 from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.io.reading import Database, one_row, read_table
 from rankq.trainer.io.report import Report, Skipped
-from rankq.trainer.io.times import UNIX, as_time
+from rankq.trainer.io.time_columns import UNIX, read_times
 
 _NO_USER = "no user"  # a guest's row is not a sign that the file was misread
 
@@ -26,7 +26,7 @@ class Source:
         self.table = read_table(
             db, path, replace(options, headers=headers), lambda row: kind.is_header(row, chosen)
         )
-        header = self.table.header
+        header, self._rows = self.table.header, self.table.placed
         try:
             self.mapping = kind.match(header, chosen)
         except InvalidInput as error:
@@ -70,7 +70,7 @@ class Source:
     def time(self, field: str) -> str:
         if field not in self.mapping:
             return "NULL::DOUBLE"
-        seconds, note = as_time(self.db, self.table, self.mapping[field], self.options)
+        self._rows, seconds, note = read_times(self.db, self.table, self.mapping[field], self.options)
         if note:
             self.report.notes.append(f"{self.report.columns[field]} was read as: {note}")
         self.must_be_read(field, "the time cannot be read (see --time-format)")
@@ -87,7 +87,7 @@ class Source:
         fault = " ".join(f"WHEN {condition} THEN {n}" for n, condition in enumerate(self.faults.values()))
         self.db.execute(
             f"""CREATE TABLE {sifted} AS SELECT {names}, place, (CASE {fault} END)::TINYINT AS fault
-            FROM (SELECT *, rowid AS place, {values} FROM {raw})"""
+            FROM (SELECT *, {values} FROM {self._rows})"""
         )
         counts = f"SELECT fault, count(*), min(place) FROM {sifted} GROUP BY fault ORDER BY fault"
         for number, rows, place in self.db.execute(counts).fetchall():

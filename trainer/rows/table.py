@@ -44,10 +44,11 @@ def read(
     chosen = {"label" if field in _LABEL_NAMES else field: name for field, name in options.columns.items()}
     if unknown := sorted(chosen.keys() - ROWS.fields):
         raise InvalidInput(f"With --rows, --columns maps query_id, label and doc_id, not {unknown[0]}.")
-    with reading.database() as db:
-        table = reading.read_table(db, path, options, lambda row: ROWS.is_header(row, chosen), lazy=True)
-        with reading.blamed_on(path):
-            return _Reader(db, table, options, line_of).rows(chosen, categories, only)
+    with (
+        reading.database() as db,
+        reading.view_table(db, path, options, lambda row: ROWS.is_header(row, chosen)) as table,
+    ):
+        return _Reader(db, table, options, line_of).rows(chosen, categories, only)
 
 
 def _is_empty(column: int) -> str:

@@ -1,13 +1,14 @@
 """The field types and limits that all messages share."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import date
 from numbers import Integral
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.times import LAST_TIME, seconds_of
 
 DEFAULT_MODEL = "default"
 MOST_RESULTS = 1_000
@@ -16,7 +17,6 @@ LARGEST_REQUEST = 8 * 2**20  # bytes of JSON
 LARGEST_RANK_REQUEST = 32 * 2**20
 MOST_QUEUED = 1_000_000
 LONGEST_ID = 512
-LAST_TIME = 32_503_680_000  # the year 3000; a larger number can only be milliseconds
 
 
 def _digits(value: object) -> object:
@@ -32,19 +32,11 @@ def as_number(value: object) -> float:
     try:
         return float(str(value))
     except ValueError:
-        moment = datetime.fromisoformat(str(value))
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return seconds_of(value if isinstance(value, date) else str(value))
 
 
 def _unix_seconds(value: object) -> object:
-    if isinstance(value, str | date):
-        try:
-            value = as_number(value)
-        except ValueError:
-            raise ValueError("a time is Unix seconds or ISO 8601") from None
-    if isinstance(value, int | float) and LAST_TIME < value < LAST_TIME * 1000:
-        return value / 1000
-    return value
+    return seconds_of(value) if isinstance(value, str | int | float | date) else value
 
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_ID), BeforeValidator(_digits)]

@@ -1,7 +1,7 @@
 """`rankq import`, `export` and `delete`, and the file options that `train` and `demo` share."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from rankq.shared.store.keys import Store
     from rankq.trainer.io.options import ReadOptions
-    from rankq.trainer.io.report import Report
+    from rankq.trainer.io.report import GradedType, Report
 
 Events = Annotated[
     list[Path] | None, typer.Option("--events", metavar="FILE", help="A file of events. May be repeated.")
@@ -82,18 +82,20 @@ def run_import(
     users: Sequence[Path] | None = None,
     options: "ReadOptions | None" = None,
     console: "Console" = out,
+    grades: Mapping[str, float] | None = None,
 ) -> "list[Report]":
     """Import the files, if there are any, and print what became of their rows."""
     if not (events or items or users):
         return []
-    from rankq.trainer.io.importing import import_files
+    from rankq.workflows.importing import DataFiles, import_data
 
+    files = DataFiles(events or (), items or (), users or (), options or read_options())
     with err.status("Reading") as status:
 
         def progress(done: int, total: int) -> None:
             status.update(f"Storing events: {done:,} of {total:,}")
 
-        reports = import_files(store, events or (), items or (), users or (), options, progress)
+        reports = import_data(store, files, grades, progress)
     for report in reports:
         for line in _describe(report):
             console.print(printable(line), soft_wrap=True)
@@ -115,7 +117,26 @@ def _describe(report: "Report") -> list[str]:
         lines.append(f"  duplicates: {report.repeated:,} repeat another row, {report.known:,} were in Redis")
     for reason, rows, example in report.skipped:
         lines.append(f"  skipped {rows:,}: {reason}" + (example and f", as in {example}"))
+    for graded in sorted(report.types, key=lambda graded: -graded.events):
+        lines.append(f"  type {graded.name or '(none)'}: {graded.events:,} with {_grade_in_words(graded)}")
     return lines + [f"  {note}" for note in report.notes]
+
+
+def _grade_in_words(graded: "GradedType") -> str:
+    from rankq.shared.contract.grading import DISLIKED, SHOWN, UNDONE
+
+    no_likes = {SHOWN: "shown: neither liked nor disliked", DISLIKED: "dislike", UNDONE: "takes back a like"}
+    remarks = ["set by --grades"] if graded.is_own else []
+    if graded.grade in no_likes:
+        return f"grade 0 ({'; '.join([no_likes[graded.grade], *remarks])})"
+    if graded.dislikes:
+        remarks.append(f"{graded.dislikes:,} so low as to be a dislike, with grade 0")
+    if graded.undone:
+        remarks.append(f"{graded.undone:,} with a negative value, which takes back a like, with grade 0")
+    words = f"grade {graded.grade:g}"
+    if graded.scale:
+        words = f"up to {words}, on a scale to {graded.scale:g}"
+    return f"{words} ({'; '.join(remarks)})" if remarks else words
 
 
 def import_(

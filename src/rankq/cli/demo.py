@@ -84,13 +84,13 @@ def demo(
 
 
 def _train(sandbox: "Sandbox", progress: Progress) -> "EventRelease":
-    from rankq.trainer.evaluation import gate
     from rankq.trainer.evaluation.results import Evaluation
-    from rankq.trainer.events.training import train
     from rankq.trainer.options import TrainOptions
+    from rankq.workflows.training import Trainer
 
     progress("Training. The first run also compiles the scoring code, which takes about half a minute")
-    release = gate.publish(sandbox.store, *train(sandbox.store, TrainOptions(rounds=_ROUNDS), progress))
+    store, trainer = sandbox.store, Trainer(TrainOptions(rounds=_ROUNDS))
+    release = trainer.publish(store, trainer.train(store, trainer.plan(store), progress))
     evaluation = Evaluation.model_validate(release.evaluation)
     for line in ("", evaluation.method, *evaluation.notes):
         out.print(printable(line), soft_wrap=True)

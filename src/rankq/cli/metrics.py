@@ -1,5 +1,6 @@
 """`rankq metrics`: count the log, and report what users did with what was served."""
 
+import re
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -116,16 +117,16 @@ def _period(since: str | None, until: str | None) -> tuple[float | None, float |
 
 
 def _moment(option: str, text: str | None) -> float | None:
-    from pydantic import TypeAdapter
-
-    from rankq.shared.contract.messages.fields import Time
+    from rankq.shared.contract.times import LAST_TIME, seconds_of
 
     if text is None:
         return None
+    if re.fullmatch(r"[\d. ]+[smhd]", text):
+        return time.time() - seconds_in(text)
     try:
-        moment = time.time() - seconds_in(text) if text.endswith(tuple("smhd")) else text
-        return TypeAdapter[float](Time).validate_python(moment)
-    except ValueError:
-        raise InvalidInput(
-            f"{option} cannot be {text!r}. Write 2026-03-01, 2026-03-01T14:00 or 7d."
-        ) from None
+        moment = seconds_of(text)
+    except ValueError as error:
+        raise InvalidInput(f"{option} cannot be {text!r}: {error}, or give an age such as 7d.") from None
+    if abs(moment) > LAST_TIME:
+        raise InvalidInput(f"{option} cannot be {text!r}: it is out of range.")
+    return moment

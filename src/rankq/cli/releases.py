@@ -25,14 +25,14 @@ def releases(
     """List the stored releases with their figures."""
     from rankq.shared.store.releases import releases as stored
     from rankq.trainer.evaluation.results import Evaluation
+    from rankq.workflows import releasing
 
     store = open_store(model)
     if promote:
-        stored.manifest(store, promote)
-        stored.make_live(store, promote, force=True)
+        releasing.promote(store, promote)
         announce_live(store, promote)
     if resume:
-        stored.resume(store)
+        releasing.resume(store)
     if not release:
         _print_listing(store, as_json)
     elif as_json:
@@ -43,17 +43,16 @@ def releases(
 
 def rollback(
     release: Annotated[
-        str | None, typer.Argument(help="By default, the release that was live before.")
+        str | None, typer.Argument(help="By default, the last one with the previous ranker.")
     ] = None,
     model: Model = "default",
 ) -> None:
     """Return to an earlier release. Trainings are then kept from replacing it."""
-    from rankq.shared.store.releases import experiments
-    from rankq.shared.store.releases import releases as stored
+    from rankq.workflows import releasing
 
     store = open_store(model)
-    target = stored.rollback(store, release)
-    if experiments.stop(store, "rolled back"):
+    target, ended_experiment = releasing.roll_back(store, release)
+    if ended_experiment:
         err.print("The running experiment was ended.")
     announce_live(store, target)
     err.print(_ON_HOLD, soft_wrap=True)
@@ -70,26 +69,23 @@ _ON_HOLD = "Rolled back: new releases are stored but not made live until `rankq 
 
 
 def _print_listing(store: "Store", as_json: bool) -> None:
-    from rankq.shared.store.releases import experiments
     from rankq.shared.store.releases import releases as stored
+    from rankq.workflows import releasing
 
-    listing, live = stored.listing(store), stored.live_id(store)
-    states: dict[str | None, str] = {listed.id: "refused" for listed in listing if listed.objection}
-    states[stored.rollback_target(store)] = "previous"
-    states |= dict.fromkeys(experiments.pinned(store), "experiment") | {live: "live"}
+    listing = releasing.with_states(store)
     if as_json:
         entries = [
             {name: value for name, value in listed._asdict().items() if name != "defaults"}
-            | {"state": states.get(listed.id, "stored"), "live": listed.id == live}
-            for listed in listing
+            | {"state": state, "live": state == "live"}
+            for listed, state in listing
         ]
         out.print_json(data=entries, highlight=False, ensure_ascii=True)
     else:
         print_table(
             ["Release", "State", "Trained (UTC)", "MB", "NDCG@10", "Best baseline"],
-            ([listed.id, states.get(listed.id, "stored"), *_cells(listed)] for listed in listing),
+            ([listed.id, state, *_cells(listed)] for listed, state in listing),
         )
-        for listed in listing:
+        for listed, _ in listing:
             if listed.objection:
                 out.print(f"{listed.id}: {printable(listed.objection)}", soft_wrap=True)
     if not listing:

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankq.cli import data
-from rankq.cli.common import Model, err, open_store, printable
+from rankq.cli.common import Model, err, printable
 from rankq.cli.evaluation_tables import print_evaluation
 from rankq.cli.releases import announce_live
 from rankq.cli.schedule import Every, repeat
-from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput, ReleaseRefused
 
 if TYPE_CHECKING:
-    from rankq.shared.contract.release import AnyRelease
     from rankq.shared.store.keys import Store
-    from rankq.trainer.options import TrainOptions
+    from rankq.workflows.training import Trainer, UnpublishedRelease
 
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the evaluation as a page.")]
 
@@ -42,7 +41,10 @@ def train(
     grades: Annotated[
         list[str] | None, typer.Option(metavar="TYPE=GRADE,...", help="0 is a dislike.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same data and seed give the same model.")] = 0,
+    seed: Annotated[int | None, typer.Option(help="The same data and seed give the same model.")] = None,
+    defaults: Annotated[
+        bool, typer.Option("--defaults", help="Drop the options kept from earlier trainings.")
+    ] = False,
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Rebuild the tables, and keep the ranker.")
     ] = False,
@@ -63,63 +65,51 @@ def train(
     decimal: data.Decimal = None,
 ) -> None:
     """Train and publish a release. It imports any files, then learns from the stored events or --rows."""
-    from rankq.shared.store import connection, models
-    from rankq.shared.store.releases import releases
-    from rankq.trainer.learning.parameters import check_parameters
+    from rankq.shared.store import connection
     from rankq.trainer.options import TrainOptions
+    from rankq.workflows.training import Trainer
 
-    options = TrainOptions.checked(
-        {
-            "seed": seed,
-            "objective": objective,
-            "compare": compare,
-            "parameters": dict(_setting("--param", text) for text in param or []),
-            "rounds": rounds,
-            "grades": dict(_setting("--grades", part) for text in grades or [] for part in text.split(",")),
-            "refresh": refresh,
-            "force": force,
-            "scheduler": scheduler,
-        }
-    )
+    typed = {
+        "seed": seed,
+        "objective": objective,
+        "compare": compare,
+        "parameters": dict(_setting("--param", text) for text in param or []),
+        "rounds": rounds,
+        "grades": dict(_setting("--grades", part) for text in grades or [] for part in text.split(",")),
+        "refresh": refresh,
+        "force": force,
+        "scheduler": scheduler,
+    }
+    options = TrainOptions.checked({name: value for name, value in typed.items() if value not in (None, {})})
     faults = {
         "--validation and --categories go with --rows.": (validation or categories) and not rows,
         "--rows cannot go with --events, --items or --users.": rows and (events or items or users),
-        "--rows cannot go with --refresh or --grades, which are for events.": rows and (refresh or grades),
-        "--refresh keeps the ranker, so it takes no --objective, --compare, --param, --rounds, --grades "
-        "or --scheduler.": refresh and (objective or compare or param or rounds or grades or scheduler),
         "--force cannot go with --every: it would switch the gate off for good, and undo rollbacks.": force
         and every,
-        "--param objective sets the loss of --objective pointwise. Give that, or --objective alone.": (
-            "objective" in options.parameters and objective != "pointwise"
-        ),
         f"There is no folder for {html}.": html and not html.parent.is_dir(),
     }
     if fault := next((message for message, found in faults.items() if found), None):
         raise InvalidInput(fault)
-    check_parameters(options.parameters)
-    reading = data.read_options(columns, header, delimiter, encoding, time_format, decimal)
+    reading, row_files = data.read_options(columns, header, delimiter, encoding, time_format, decimal), None
+    if rows:
+        from rankq.trainer.rows.training import Files
+
+        named = [name.strip() for name in categories.split(",") if name.strip()]
+        row_files = Files(rows, validation, reading, named)
+    trainer = Trainer(options, row_files, defaults)
     connection.connect(model=model)  # a wrong URL or model name is not worth repeating
 
     def run() -> None:
-        if scheduler:  # the cluster is first needed minutes from now
-            from rankq.trainer.learning import cluster
-
-            cluster.connect(scheduler).close()
-        store, report = open_store(model), Progress()
-        models.check_format(store)
-        if rows:
-            from rankq.trainer.rows import training as from_rows
-
-            named = [name.strip() for name in categories.split(",") if name.strip()]
-            files = from_rows.Files(rows, validation, reading, named)
-            _publish(store, *from_rows.train(store, files, options, report), options, html)
-        else:
-            from rankq.trainer.events import training as from_events
-
-            data.run_import(store, events, items, users, reading)
-            refreshed = releases.live_id(store) if refresh else None
-            release, objection = from_events.train(store, options, report)
-            _publish(store, release, objection, options, html, refreshed)
+        store, report = connection.connect(model=model), Progress()
+        plan = trainer.plan(store)
+        data.run_import(store, events, items, users, reading, grades=plan.options.get("grades", {}))
+        trained = trainer.train(store, plan, report)
+        try:
+            _publish(store, trainer, trained, html)
+        except ReleaseRefused:
+            if plan.given:
+                err.print("The model keeps these options only if the release is promoted.", soft_wrap=True)
+            raise
 
     repeat(every, run)
 
@@ -140,20 +130,13 @@ def write_page(html: Path | None, evaluation: dict[str, Any], title: str) -> Non
         write_offline(html, Evaluation.model_validate(evaluation), title)
 
 
-def _publish(
-    store: "Store",
-    release: "AnyRelease",
-    objection: str | None,
-    options: "TrainOptions",
-    html: Path | None,
-    refreshed: str | None = None,
-) -> None:
-    from rankq.trainer.evaluation import gate
+def _publish(store: "Store", trainer: "Trainer", trained: "UnpublishedRelease", html: Path | None) -> None:
     from rankq.trainer.evaluation.results import Evaluation
 
+    release, objection = trained.release, trained.objection
     print_evaluation(Evaluation.model_validate(release.evaluation))
     try:
-        stored = gate.publish(store, release, objection, options.force, only_over=refreshed)
+        stored = trainer.publish(store, trained)
         if objection:
             err.print(f"--force overrode the gate: {printable(objection)}", soft_wrap=True)
         announce_live(store, stored.id)

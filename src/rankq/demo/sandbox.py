@@ -16,9 +16,9 @@ from rankq.shared.signals.channels.hot import Hot
 from rankq.shared.store import connection
 from rankq.shared.store.events import events
 from rankq.shared.store.items import catalogue
-from rankq.shared.store.releases import experiments
 from rankq.trainer.evaluation import gate
 from rankq.worker.loop import BatchWorker
+from rankq.workflows import experimenting
 
 TYPICAL_HISTORY = 12
 
@@ -52,7 +52,8 @@ class Sandbox:
     def try_against_popularity(self, release: EventRelease) -> None:
         """Make plain popularity live, and give `release` to half of the users."""
         popular = replace(release.with_settings(blend={Hot.name: 1.0}), evaluation={})
-        experiments.start(self.store, gate.publish(self.store, popular).id, release.id, 0.5)
+        gate.publish(self.store, popular)
+        experimenting.start(self.store, release.id, 0.5)
 
     @cached_property
     def _catalogue(self) -> Catalogue:

@@ -1,0 +1,1 @@
+"""What the command line and the console do to a model. Nothing here prints."""

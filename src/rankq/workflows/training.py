@@ -1,0 +1,120 @@
+"""Training a release and publishing it, once or on a schedule."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.release import AnyRelease
+from rankq.shared.store import connection, models
+from rankq.shared.store.keys import Store
+from rankq.shared.store.numbering import TYPES
+from rankq.shared.store.releases import releases
+from rankq.trainer.evaluation import gate
+from rankq.trainer.learning.parameters import check_parameters
+from rankq.trainer.options import TrainOptions
+from rankq.workflows import kept_options
+from rankq.workflows.kept_options import KeptOptions
+
+if TYPE_CHECKING:
+    from rankq.trainer.rows.training import Files
+
+_OVERTAKEN = "the model got other options during this training, which has the old ones"
+
+
+class TrainingPlan(NamedTuple):
+    """The options of one run."""
+
+    given: KeptOptions
+    inherited: KeptOptions
+
+    @property
+    def options(self) -> KeptOptions:
+        return self.inherited | self.given
+
+
+class UnpublishedRelease(NamedTuple):
+    release: AnyRelease
+    objection: str | None
+    options: KeptOptions
+    refreshed: str | None  # the release whose ranker it has
+
+
+class Trainer:
+    """Each run is `plan`, `train` and `publish`. A caller may import or show figures between them.
+
+    The options that were set hold until they or others go live, so a schedule follows a training by hand.
+    With `defaults`, they start from rankq's own, and not from the model's.
+    """
+
+    def __init__(self, options: TrainOptions, rows: "Files | None" = None, defaults: bool = False) -> None:
+        self._options, self._rows, self._defaults = options, rows, defaults
+        self._given = kept_options.given_in(options)
+        self._kept: KeptOptions | None = None  # the model's, when the last run began
+        if rows and (options.refresh or options.grades):
+            raise InvalidInput("--rows cannot go with --refresh or --grades, which are for events.")
+        shaping = self._given.keys() - {"seed"} or defaults
+        if options.refresh and (shaping or options.compare or options.scheduler):
+            raise InvalidInput(
+                "--refresh keeps the ranker, so it takes no --objective, --compare, --param, --rounds, "
+                "--grades, --defaults or --scheduler."
+            )
+        if "objective" in options.parameters and options.objective != "pointwise":
+            raise InvalidInput(
+                "--param objective sets the loss of --objective pointwise. Give that, or --objective alone."
+            )
+        check_parameters(options.parameters)
+
+    def plan(self, store: Store) -> TrainingPlan:
+        if self._options.scheduler:  # the cluster is first needed minutes from now
+            from rankq.trainer.learning import cluster
+
+            cluster.connect(self._options.scheduler).close()
+        connection.greet(store)
+        models.check_format(store)
+        kept = kept_options.read(store)
+        if self._kept not in (None, kept):
+            self._given, self._defaults = {}, False
+        self._kept = kept
+        return TrainingPlan(self._given, {} if self._defaults else kept_options.inherited(kept, self._given))
+
+    def train(self, store: Store, plan: TrainingPlan, report: Callable[[str], None]) -> UnpublishedRelease:
+        if plan.inherited:
+            spelled = kept_options.spelled(plan.inherited)
+            report(f"Using the options kept with the model: {spelled}. `rankq train --defaults` drops them")
+        for_this_run = self._options.model_dump(exclude=set(kept_options.KEPT))
+        options = TrainOptions.checked(for_this_run | plan.options | _usable_grades(store, plan, report))
+        refreshed = releases.live_id(store) if options.refresh else None
+        release: AnyRelease
+        # Each of the two loads much that the other does not need.
+        if self._rows:
+            from rankq.trainer.rows import training as from_rows
+
+            release, objection = from_rows.train(store, self._rows, options, report)
+        else:
+            from rankq.trainer.events import training as from_events
+
+            release, objection = from_events.train(store, options, report)
+        # A run that brings no options of its own must not undo those that the user has given since.
+        if plan.options == self._kept != kept_options.read(store):
+            objection = _OVERTAKEN
+        return UnpublishedRelease(release, objection, plan.options, refreshed)
+
+    def publish(self, store: Store, trained: UnpublishedRelease) -> AnyRelease:
+        """Raises `ReleaseRefused` if the release is stored but not live. Then the model keeps its options."""
+        force = self._options.force
+        stored = gate.publish(
+            store, trained.release, trained.objection, force, trained.refreshed, trained.options
+        )
+        if not trained.refreshed:
+            self._given, self._defaults = {}, False  # they are the model's now
+        return stored
+
+
+def _usable_grades(store: Store, plan: TrainingPlan, report: Callable[[str], None]) -> KeptOptions:
+    """A given grade of an unknown type is likely a typing error. A kept one must not stop a schedule."""
+    if not (grades := plan.inherited.get("grades")):
+        return {}
+    types = set(TYPES.names(store))
+    for name in sorted(grades.keys() - types):
+        report(f"No event has the type {name!r}. Its grade is kept for when one does")
+    return {"grades": {name: grade for name, grade in grades.items() if name in types}}

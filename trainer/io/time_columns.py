@@ -1,0 +1,139 @@
+"""A column of times as Unix seconds. It settles as a whole what one cell leaves open."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import duckdb
+import orjson
+
+from rankq.shared.contract import times
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.times import COMPACT, DATE, DAY, FRACTION, LAST_TIME, NO_FRACTION, NUMBER, Order
+from rankq.trainer.io.cells import is_missing, literal
+from rankq.trainer.io.numbers import as_number
+from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.io.reading import Database, TextFile, one_row
+
+UNIX = "unix"  # as a --time-format, it says that every number is a Unix time
+
+_MOST = 0.9
+
+
+class TimedRows(NamedTuple):
+    rows: str  # SQL for the table's rows with `place`, and with what `seconds` needs
+    seconds: str  # NULL where a cell is no time
+    note: str = ""  # if the reading is not the obvious one
+
+
+def read_times(db: Database, table: TextFile, column: int, options: ReadOptions) -> TimedRows:
+    cell = f"c{column}"
+    if options.time_format and options.time_format != UNIX:
+        _check_format(db, options.time_format)
+        stated = _in_range(f"epoch(try_strptime({cell}, {literal(options.time_format)}))")
+        # A format that fits no cell may be meant for another of the import's files.
+        if db.execute(f"SELECT 1 FROM {table.name} WHERE {stated} IS NOT NULL LIMIT 1").fetchall():
+            is_iso = f"regexp_matches({cell}, '^[0-9]{{4}}[-/]') AND {stated} IS NULL"
+            dated = _dates(db, table, column, is_iso)
+            return TimedRows(dated.rows, f"coalesce({stated}, {dated.seconds})")
+
+    is_number, is_compact = (f"regexp_full_match({cell}, '{pattern}')" for pattern in (NUMBER, COMPACT))
+    filled, numbers, compact, as_long, days, others = one_row(
+        db,
+        f"""SELECT count(*), count(*) FILTER (is_number), count(*) FILTER (is_compact),
+            count(*) FILTER (is_number AND strlen({cell}) IN (8, 12, 14) AND NOT is_compact),
+            count(CASE WHEN regexp_full_match({cell}, '[0-9]{{5}}([.,][0-9]+)?')
+                  THEN nullif({cell}[:5]::INT BETWEEN {times.SHEET_DAYS[0]} AND {times.SHEET_DAYS[1]}, false)
+                  END),
+            count(*) FILTER (NOT is_number AND NOT regexp_matches({cell}, '{DATE}'))
+        FROM (SELECT {cell}, {is_number} AS is_number, {is_compact} AS is_compact
+              FROM {table.name} WHERE NOT {is_missing(cell)} AND broken IS NULL)""",
+    )
+    number = f"CASE WHEN {is_number} THEN try_cast({cell} AS DOUBLE) END"
+    if others:  # which may be numbers with a decimal comma or grouped thousands
+        number = as_number(db, table, column, options)
+    note, numeric, is_date = "", _unix(number), f"NOT {is_number}"
+    if options.time_format != UNIX and days > _MOST * filled:
+        note = "spreadsheet day numbers"
+        numeric = _in_range(f"round(({number} - {times.SHEET_EPOCH}) * {DAY})")
+    # A count of seconds passes through 20240131 too, but then among many numbers that are no dates.
+    if options.time_format != UNIX and compact > as_long:
+        note, is_date = note or "year, month and day run together", f"({is_compact} OR NOT {is_number})"
+        numeric = "NULL" if compact > _MOST * filled else f"CASE WHEN NOT {is_compact} THEN {numeric} END"
+    elif numbers == filled:
+        return TimedRows(table.placed, numeric, note)
+    dated = _dates(db, table, column, is_date if numbers else "true")
+    seconds = f"coalesce({dated.seconds}, {numeric})" if numbers or others else dated.seconds
+    return TimedRows(dated.rows, seconds, note or dated.note)
+
+
+def _dates(db: Database, table: TextFile, column: int, is_date: str) -> TimedRows:
+    """Ten million times have few distinct dates and clocks. Python reads those, and DuckDB adds them up."""
+    cell = f"c{column}"
+    cut = f"""(
+        SELECT *, CASE WHEN fraction = '' THEN rest
+                  ELSE regexp_replace(rest, '{FRACTION}', '{NO_FRACTION}') END AS clock FROM (
+        SELECT *, CASE WHEN contains(rest, '.') OR contains(rest, ',') THEN regexp_extract(rest, '{FRACTION}')
+                  ELSE '' END AS fraction FROM (
+        SELECT *, CASE WHEN date != '' THEN substr({cell}, length(date) + 1) END AS rest FROM (
+        SELECT *, CASE WHEN broken IS NULL AND {is_date} THEN regexp_extract({cell}, '{DATE}') END AS date
+        FROM {table.placed}))))"""
+    parts = db.execute(
+        f"SELECT date, clock FROM {cut} WHERE date != '' GROUP BY GROUPING SETS (date, clock)"
+    ).fetchall()
+    readings = {date: times.days_of(date) for date, _ in parts if date is not None}
+    order = _day_and_month(readings, f"{table.path}: in column {table.header[column]!r}")
+    days = [
+        {"date": date, "days": of.get("plain", of.get(order or "day first"))} for date, of in readings.items()
+    ]
+    clocks = [
+        {"clock": text, "since_midnight": clock.seconds, "zone": clock.place}
+        for _, text in parts
+        if text is not None and (clock := times.clock_of(text))
+    ]
+    _create(db, f"{table.name}_days", {"date": "VARCHAR", "days": "BIGINT"}, days)
+    _create(
+        db, f"{table.name}_clocks", {"clock": "VARCHAR", "since_midnight": "INT", "zone": "VARCHAR"}, clocks
+    )
+    whole = f"(days * {DAY} + since_midnight) * 1000000"
+    if any(clock["zone"] for clock in clocks):
+        whole = f"if(zone IS NULL, {whole}, try(epoch_us(timezone(zone, make_timestamp({whole})))))"
+    micros = "CASE WHEN fraction = '' THEN 0 ELSE rpad(substr(fraction, 2, 6), 6, '0')::INT END"
+    rows = f"{cut} LEFT JOIN {table.name}_days USING (date) LEFT JOIN {table.name}_clocks USING (clock)"
+    return TimedRows(rows, _in_range(f"({whole} + {micros}) / 1e6"), order or "")
+
+
+def _create(db: Database, name: str, columns: Mapping[str, str], rows: object) -> None:
+    """Through JSON, since DuckDB takes Python's values one at a time."""
+    query = f"CREATE TABLE {name} AS SELECT unnest(from_json(?, ?), recursive := true)"
+    db.execute(query, [orjson.dumps(rows).decode(), orjson.dumps([columns]).decode()])
+
+
+def _day_and_month(readings: Mapping[str, Mapping[Order, int]], place: str) -> Order | None:
+    """Their order, from the dates that can only be read one way."""
+    day_first, month_first = (
+        min((date for date, of in readings.items() if of.keys() == {order}), default=None)
+        for order in ("day first", "month first")
+    )
+    unclear = min((date for date, of in readings.items() if len(set(of.values())) > 1), default=None)
+    advice = "Say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'."
+    if day_first and month_first:
+        raise InvalidInput(f"{place}, {day_first} has the day first and {month_first} the month. {advice}")
+    if unclear and not day_first and not month_first:
+        raise InvalidInput(f"{place}, {unclear} may have the day or the month first. {advice}")
+    return "day first" if day_first else "month first" if month_first else None
+
+
+def _unix(number: str) -> str:
+    units = " ".join(f"WHEN {number} <= {LAST_TIME * unit}e0 THEN {unit}e0" for unit in times.UNITS)
+    return f"CASE WHEN {number} >= -{LAST_TIME} THEN {number} / CASE {units} END END"
+
+
+def _in_range(seconds: str) -> str:
+    return f"CASE WHEN abs({seconds}) <= {LAST_TIME} THEN {seconds} END"
+
+
+def _check_format(db: Database, time_format: str) -> None:
+    try:
+        db.execute(f"SELECT try_strptime('', {literal(time_format)})").fetchall()
+    except duckdb.Error:
+        raise InvalidInput(f"--time-format {time_format} is not a strptime format like '%d/%m/%Y'.") from None
