@@ -9,10 +9,10 @@ import numpy as np
 
 from rankq.shared.catalogue import values
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.catalogue.postings import Postings
+from rankq.shared.catalogue.postings import Entries, Postings
 from rankq.shared.contract.messages.rules import Range, Value
-from rankq.shared.numeric import bitset
-from rankq.shared.numeric.arrays import Array, Bytes, Ints
+from rankq.shared.numeric import set_algebra
+from rankq.shared.numeric.arrays import Bytes, Ints
 
 _MOST_CACHED = 128  # item sets of one attribute
 _FEW = 16  # values in a list that are looked up one by one, and cached
@@ -28,14 +28,14 @@ class Labels:
         self._cached: dict[Value, Bytes] = {}
         self.codes_of_item = self._read(range(len(index.ids)))
         entries = _entries(np.arange(len(index.ids), dtype=np.int32), self.codes_of_item)
-        self._postings = Postings.of(*entries, index.capacity)
+        self._postings = Postings.of(entries, index.capacity)
 
     def update(self, indexes: Sequence[int]) -> None:
         changed, codes = np.array(indexes, np.int32), self._read(indexes)
         self.codes_of_item += [()] * (len(self._index.ids) - len(self.codes_of_item))
         for item, own in zip(indexes, codes, strict=True):
             self.codes_of_item[item] = own
-        self._postings = self._postings.replacing(changed, *_entries(changed, codes), self._index.capacity)
+        self._postings = self._postings.replacing(changed, _entries(changed, codes), self._index.capacity)
         self._cached = {}
 
     def one_of(self, wanted: Sequence[Value]) -> Bytes:
@@ -48,11 +48,10 @@ class Labels:
         for value in wanted:
             if value not in cached:
                 cached[value] = self.with_codes([self._codes.get(values.label(value), -1)])
-        return bitset.union([cached[value] for value in wanted])
+        return set_algebra.union([cached[value] for value in wanted])
 
     def with_codes(self, codes: Iterable[int]) -> Bytes:
-        keys = np.array(sorted(codes), np.float64)
-        return self._postings.between(keys, keys)
+        return self._postings.among(np.fromiter(codes, np.float64))
 
     def _read(self, indexes: Iterable[int]) -> list[tuple[int, ...]]:
         fields, name, unstated = self._index.fields, self._name, _UNSTATED.get(self._name)
@@ -71,8 +70,9 @@ def _hashable(parts: list[object] | dict[str, object]) -> tuple[object, ...]:
     return () if type(parts) is dict else tuple([part for part in parts if type(part) not in (list, dict)])
 
 
-def _entries(items: Ints, codes: list[tuple[int, ...]]) -> tuple[Array, Ints]:
-    return np.fromiter(chain.from_iterable(codes), np.float64), items.repeat([len(own) for own in codes])
+def _entries(items: Ints, codes: list[tuple[int, ...]]) -> Entries:
+    keys = np.fromiter(chain.from_iterable(codes), np.float64)
+    return Entries(keys, items.repeat([len(own) for own in codes]))
 
 
 class Numbers:
@@ -80,30 +80,33 @@ class Numbers:
 
     def __init__(self, name: str, index: ItemIndex) -> None:
         self._name, self._index = name, index
-        self._postings = Postings.of(*self._read(range(len(index.ids))), index.capacity)
+        self._postings = Postings.of(self._read(range(len(index.ids))), index.capacity)
 
     def update(self, indexes: Sequence[int]) -> None:
         changed = np.array(indexes, np.int32)
-        self._postings = self._postings.replacing(changed, *self._read(indexes), self._index.capacity)
+        self._postings = self._postings.replacing(changed, self._read(indexes), self._index.capacity)
+
+    def is_empty(self) -> bool:
+        return not (len(self._postings.ordered.keys) or len(self._postings.recent.keys))
 
     def within(self, bounds: Range) -> Bytes:
-        if not (len(self._postings.keys) or len(self._postings.recent_keys)):
-            raise values.no_numbers(self._name)
         low, high = -inf if bounds.min is None else bounds.min, inf if bounds.max is None else bounds.max
         if bounds.gt is not None:
             low = max(low, nextafter(bounds.gt, inf))
         if bounds.lt is not None:
             high = min(high, nextafter(bounds.lt, -inf))
-        return self._postings.between(np.array([low]), np.array([high]))
+        return self._postings.between(low, high)
 
-    def _read(self, indexes: Sequence[int]) -> tuple[Array, Ints]:
+    def _read(self, indexes: Sequence[int]) -> Entries:
         fields, name = self._index.fields, self._name
         numbers = np.array([values.number(fields[item].get(name)) for item in indexes], np.float64)
         present = np.isfinite(numbers)
-        return numbers[present], np.array(indexes, np.int32)[present]
+        return Entries(numbers[present], np.array(indexes, np.int32)[present])
 
 
 class Attributes:
+    """An attribute that no item has matches nothing. `check` makes that an error."""
+
     def __init__(self, index: ItemIndex) -> None:
         self._index = index
         self._names = set(values.ALWAYS_KNOWN)
@@ -123,7 +126,7 @@ class Attributes:
 
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
-            self._labels[name] = Labels(self._known(name), self._index)
+            self._labels[name] = Labels(name, self._index)
         return self._labels[name]
 
     def matching(self, name: str, condition: Value | Sequence[Value] | Range) -> Bytes:
@@ -131,11 +134,15 @@ class Attributes:
             return self.labels(name).one_of([condition])
         if not isinstance(condition, Range):
             return self.labels(name).one_of(condition)
-        if name not in self._numbers:
-            self._numbers[name] = Numbers(self._known(name), self._index)
-        return self._numbers[name].within(condition)
+        return self._numbers_of(name).within(condition)
 
-    def _known(self, name: str) -> str:
+    def check(self, name: str, condition: object = None) -> None:
         if name not in self._names:
             raise values.unknown_attribute(name, self._names)
-        return name
+        if type(condition) is Range and self._numbers_of(name).is_empty():
+            raise values.no_numbers(name)
+
+    def _numbers_of(self, name: str) -> Numbers:
+        if name not in self._numbers:
+            self._numbers[name] = Numbers(name, self._index)
+        return self._numbers[name]

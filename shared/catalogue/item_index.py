@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rankq.shared.catalogue.items import Catalogue
-from rankq.shared.numeric import bitset
-from rankq.shared.numeric.arrays import Array, Ints
+from rankq.shared.catalogue.items import Catalogue, Excerpt
+from rankq.shared.numeric import set_algebra
+from rankq.shared.numeric.arrays import Array, Bytes, Ints
 
 _NO_FIELDS: dict[str, Any] = {}
 _SPARE = 32  # item sets have room for this fraction more, so that a new item seldom makes them grow
@@ -53,6 +53,13 @@ class ItemIndex:
         """-1 for an unknown id."""
         return np.array([self.of_id.get(item_id, -1) for item_id in item_ids], np.int32)
 
+    def set_of(self, item_ids: Iterable[str]) -> Bytes:
+        bits = bytearray(self.capacity // 8)
+        for item in map(self.of_id.get, item_ids):
+            if item is not None:
+                bits[item >> 3] |= 1 << (item & 7)
+        return np.frombuffer(bits, np.uint8)
+
     def of_numbers(self, numbers: Array) -> Ints:
         return self._of_number.take(numbers, mode="clip")
 
@@ -64,13 +71,30 @@ class ItemIndex:
         self.fields += [self.catalogue.fields.get(item_id, _NO_FIELDS) for item_id in item_ids]
         if len(self.ids) > self.capacity:
             more = (len(self.ids) + len(self.ids) // _SPARE + 63) // 64 * 64 - self.capacity
-            self.numbers = np.pad(self.numbers, (0, more))
-            self.available = np.pad(self.available, (0, more // 8))
+            self.numbers = np.append(self.numbers, np.zeros(more, np.uint32))
+            self.available = np.append(self.available, np.zeros(more // 8, np.uint8))
             self.capacity += more
         self._note_availability(indexes)
 
     def _note_availability(self, indexes: Sequence[int]) -> None:
+        if not indexes:
+            return
         items = np.array(indexes, np.int32)
         gone = np.array([self.fields[index].get("available") is False for index in indexes], bool)
-        bitset.put(self.available, items[gone], False)
-        bitset.put(self.available, items[~gone], True)
+        set_algebra.remove(self.available, items[gone])
+        set_algebra.add(self.available, items[~gone])
+
+
+class ExcerptIndex(ItemIndex):
+    """An item's index is its place in the excerpt. Numbers are those of the whole catalogue."""
+
+    def __init__(self, excerpt: Excerpt) -> None:
+        super().__init__([], excerpt.catalogue)
+        numbers = np.array([*excerpt.numbers, -1])  # never empty
+        self._by_number = numbers.argsort().astype(np.int32)
+        self._sorted_numbers = numbers[self._by_number]
+
+    def of_numbers(self, numbers: Array) -> Ints:
+        places = self._sorted_numbers.searchsorted(numbers, "right") - 1
+        items: Ints = np.where(self._sorted_numbers[places] == numbers, self._by_number[places], -1)
+        return items

@@ -1,7 +1,7 @@
 """A model's items and event types in memory. `store.catalogue.refresh` keeps one up to date."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass
@@ -12,3 +12,10 @@ class Catalogue:
     # By item id: title, tags, created_at, available and attributes. An item known only from events is absent.
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     default_rules: dict[str, Any] = field(default_factory=dict)
+
+
+class Excerpt(NamedTuple):
+    """A catalogue of a few items."""
+
+    catalogue: Catalogue
+    numbers: list[int]  # what each is numbered in the whole one, or -1

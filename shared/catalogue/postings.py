@@ -4,104 +4,111 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rankq.shared.numeric.arrays import Array, Bytes, Ints
-from rankq.shared.numeric.bitset import put
-from rankq.shared.numeric.kernel import kernel
+from rankq.shared.numeric import set_algebra
+from rankq.shared.numeric.arrays import Array, Bytes, Ints, offsets_of
 
 _MARKS = 128  # for as many entries as there are items
+_SHORTEST_STEP = 64
 _MOST_RECENT = 1_000  # changes that are kept aside before the entries are sorted again
 
 
-class Postings(NamedTuple):
-    """Entries of a key and an item, sorted by key. An item is at most once in any range asked for.
+class Entries(NamedTuple):
+    keys: Array  # [entries] float64
+    items: Ints  # [entries]
 
-    Mark m is the item set that flipping the first m * step entries gives. So a long run of entries is
-    the difference of two marks, with a few flips at each end.
+    def replacing(self, changed: Ints, new: "Entries") -> "Entries":
+        kept = ~np.isin(self.items, changed)
+        return Entries(np.append(self.keys[kept], new.keys), np.append(self.items[kept], new.items))
+
+
+class RunningSums(NamedTuple):
+    """Mark m is the sum of the first m * step entries' bits, byte by byte, modulo 256.
+
+    So the set of a run of distinct items is the difference of two marks, mended at each end.
     """
 
-    keys: Array  # float64
-    items: Ints
+    byte: Array  # [entries]: where each entry's item lies in a set
+    bit: Bytes  # [entries]
     marks: Bytes  # [marks, bytes]
     step: int
-    changed: Ints  # the items whose sorted entries no longer count
-    recent_keys: Array
-    recent_items: Ints
 
     @classmethod
-    def of(cls, keys: Array, items: Ints, capacity: int) -> Self:
-        order, step = np.argsort(keys), max(capacity // _MARKS, 1)
-        keys, items = keys[order], items[order]
-        marks = np.zeros((len(keys) // step + 1, capacity // 8), np.uint8)
+    def of(cls, items: Ints, capacity: int) -> Self:
+        step = max(capacity // _MARKS, _SHORTEST_STEP)
+        marks = np.zeros((len(items) // step + 1, capacity // 8), np.uint8)
+        sums = cls((items >> 3).astype(np.intp), set_algebra.BIT.take(items & 7), marks, step)
         for mark in range(1, len(marks)):
             marks[mark] = marks[mark - 1]
-            _flip(marks[mark], items, (mark - 1) * step, mark * step)
-        return cls(keys, items, marks, step, items[:0], keys[:0], items[:0])
+            sums._add(marks[mark], (mark - 1) * step, mark * step)
+        return sums
 
-    def replacing(self, changed: Ints, keys: Array, items: Ints, capacity: int) -> Self:
-        """With these entries in place of all that the changed items had."""
-        kept = ~np.isin(self.recent_items, changed)
-        keys, items = np.append(self.recent_keys[kept], keys), np.append(self.recent_items[kept], items)
-        changed = np.union1d(self.changed, changed)
-        if max(len(changed), len(items)) <= _MOST_RECENT and capacity == self.marks.shape[1] * 8:
-            return self._replace(changed=changed, recent_keys=keys, recent_items=items)
-        kept = ~np.isin(self.items, changed)
-        return self.of(np.append(self.keys[kept], keys), np.append(self.items[kept], items), capacity)
-
-    def between(self, lows: Array, highs: Array) -> Bytes:
-        """The items with a key in any of the ranges, which ascend and include their ends."""
-        found = np.zeros(self.marks.shape[1], np.uint8)
-        _find(*self, lows, highs, found)
+    def run(self, start: int, end: int) -> Bytes:
+        step, final = self.step, len(self.marks) - 1
+        first, last = min(round(start / step), final), min(round(end / step), final)
+        found: Bytes = self.marks[last] - self.marks[first]
+        if first == last:
+            self._add(found, start, end)
+        else:
+            self._add(found, start, first * step)
+            self._add(found, last * step, end)
         return found
 
-
-@kernel
-def _flip(bits: Bytes, items: Ints, start: int, end: int) -> None:
-    for entry in range(np.uint64(start), np.uint64(end)):
-        item = np.uint32(items[entry])
-        bits[item >> np.uint32(3)] ^= np.uint8(1 << (item & 7))
-
-
-@kernel
-def _count_below(keys: Array, bound: float) -> int:
-    low, high = 0, len(keys)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if keys[middle] < bound else (low, middle)
-    return low
+    def _add(self, bits: Bytes, start: int, end: int) -> None:
+        """A span that runs backwards is taken off."""
+        if start < end:
+            np.add.at(bits, self.byte[start:end], self.bit[start:end])
+        else:
+            np.subtract.at(bits, self.byte[end:start], self.bit[end:start])
 
 
-@kernel
-def _find(
-    keys: Array,
-    items: Ints,
-    marks: Bytes,
-    step: int,
-    changed: Ints,
-    recent_keys: Array,
-    recent_items: Ints,
-    lows: Array,
-    highs: Array,
-    found: Bytes,
-) -> None:
-    run = np.empty(len(found), np.uint8)
-    for asked in range(len(lows)):
-        start, end = _count_below(keys, lows[asked]), _count_below(keys, np.nextafter(highs[asked], np.inf))
-        if end - start <= step:
-            put(found, items[start:end], True)
-            continue
-        near_start, near_end = (
-            min(round(start / step), len(marks) - 1),
-            min(round(end / step), len(marks) - 1),
-        )
-        first, last = marks[near_start], marks[near_end]
-        for byte in range(len(run)):
-            run[byte] = first[byte] ^ last[byte]
-        _flip(run, items, min(near_start * step, start), max(near_start * step, start))
-        _flip(run, items, min(near_end * step, end), max(near_end * step, end))
-        for byte in range(len(run)):
-            found[byte] |= run[byte]
-    put(found, changed, False)
-    for entry in range(len(recent_keys)):
-        asked, item = _count_below(highs, recent_keys[entry]), recent_items[entry]
-        if asked < len(lows) and lows[asked] <= recent_keys[entry]:
-            found[item >> 3] |= 1 << (item & 7)
+class Postings(NamedTuple):
+    """Entries of a key and an item. An item is at most once in any range asked for."""
+
+    ordered: Entries  # by key
+    sums: RunningSums  # of `ordered`
+    recent: Entries
+    changed: Ints  # the items whose ordered entries no longer count
+    unchanged: Bytes  # the set of all others
+
+    @classmethod
+    def of(cls, entries: Entries, capacity: int) -> Self:
+        order = np.argsort(entries.keys)
+        keys, items = entries.keys[order], entries.items[order]
+        sums, everything = RunningSums.of(items, capacity), np.full(capacity // 8, 255, np.uint8)
+        return cls(Entries(keys, items), sums, Entries(keys[:0], items[:0]), items[:0], everything)
+
+    def replacing(self, changed: Ints, entries: Entries, capacity: int) -> Self:
+        """With these entries in place of all that the changed items had."""
+        recent, all_changed = self.recent.replacing(changed, entries), np.union1d(self.changed, changed)
+        if max(len(all_changed), len(recent.items)) > _MOST_RECENT or capacity != len(self.unchanged) * 8:
+            return self.of(self.ordered.replacing(all_changed, recent), capacity)
+        unchanged = self.unchanged.copy()
+        set_algebra.remove(unchanged, changed)
+        return self._replace(recent=recent, changed=all_changed, unchanged=unchanged)
+
+    def between(self, low: float, high: float) -> Bytes:
+        """The ends are included."""
+        keys = self.ordered.keys
+        start, end = int(keys.searchsorted(low)), int(keys.searchsorted(high, "right"))
+        found = self.sums.run(start, max(start, end))
+        if len(self.changed):
+            self._mend(found, (low <= self.recent.keys) & (self.recent.keys <= high))
+        return found
+
+    def among(self, wanted: Array) -> Bytes:
+        keys, found = self.ordered.keys, np.zeros_like(self.unchanged)
+        starts, ends = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
+        long = ends - starts > self.sums.step // 8
+        for start, end in zip(starts[long].tolist(), ends[long].tolist(), strict=True):
+            found |= self.sums.run(start, end)
+        if (sizes := (ends - starts) * ~long).any():
+            offsets = offsets_of(sizes)
+            entries = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
+            set_algebra.add(found, self.ordered.items[entries])
+        if len(self.changed):
+            self._mend(found, np.isin(self.recent.keys, wanted))
+        return found
+
+    def _mend(self, found: Bytes, recent_matches: Array) -> None:
+        found &= self.unchanged
+        set_algebra.add(found, self.recent.items[recent_matches])

@@ -1,21 +1,23 @@
-"""Each request's history as the pipeline reads it: stored events and inline ones, up to its time."""
+"""Each request's history as columns: stored events and inline ones, up to its time. It needs no Numba."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.contract.grading import grade
+from rankq.shared.contract.grading import SHOWN, grade
 from rankq.shared.contract.history import EVENT, NO_TIME, History
 from rankq.shared.contract.messages.records import RecentEvent
-from rankq.shared.numeric.arrays import Array, Bytes, Floats, Offsets, Times
+from rankq.shared.numeric.arrays import Array, Bytes, Floats, Offsets, Times, offsets_of
 from rankq.shared.signals.queries import Events
 
 _FAR_FUTURE = 366 * 86400.0
 _INLINE_STEP = 0.001  # seconds between inline events that have no time
 _MOST_TYPES = 256
+_IDENTITY = np.dtype([(name, EVENT[name]) for name in ("time", "value", "item", "type")])
 
 GradesOf = Callable[[tuple[str, ...]], Floats]  # `Grading.by_type`, which is worth caching
 
@@ -26,15 +28,32 @@ class Asked(NamedTuple):
     at: float | None = None
 
 
+class Spans(NamedTuple):
+    """What `summarise` reads. Request q is asked at at[q], with the history events[starts[q]:ends[q]]."""
+
+    events: Events
+    starts: Offsets
+    ends: Offsets
+    at: Times
+
+
 class Timelines(NamedTuple):
-    """Request q's history is events[starts[q]:ends[q]]."""
+    """Request q owns events[offsets[q]:offsets[q + 1]]. Those before starts[q] stand for archived ones."""
 
     events: Events
     type: Bytes  # of each event: a place in `types`
     types: list[str]
+    offsets: Offsets
     starts: Offsets
-    ends: Offsets
     at: Times
+
+    def spans(self) -> Spans:
+        """Without impressions, which say nothing and would use up the window."""
+        kept = self.events.grade != SHOWN
+        if np.count_nonzero(kept) == len(kept):
+            return Spans(self.events, self.starts, self.offsets[1:], self.at)
+        events, places = Events(*(column[kept] for column in self.events)), offsets_of(kept)
+        return Spans(events, places[self.starts], places[self.offsets[1:]], self.at)
 
 
 def undated(times: Times, now: float) -> Times:
@@ -43,29 +62,42 @@ def undated(times: Times, now: float) -> Times:
 
 
 def assemble(batch: Sequence[Asked], now: float, index: ItemIndex, grades_of: GradesOf) -> Timelines:
-    packed = [asked.history.events for asked in batch]
-    records = np.frombuffer(bytearray().join(packed), EVENT)
-    records["item"] = index.of_numbers(records["item"])
-    offsets = list(accumulate([len(events) // EVENT.itemsize for events in packed], initial=0))
-    starts, ends, types = offsets[:-1], offsets[1:], list(index.catalogue.types)
-    parts, size, time_at = [records], len(records), records["time"].item
+    packed, archived = [asked.history.events for asked in batch], [0] * len(batch)
     for q, asked in enumerate(batch):
-        if asked.inline or asked.at is not None or (packed[q] and time_at(ends[q] - 1) > now + _FAR_FUTURE):
-            parts.append(_merged(records[starts[q] : ends[q]], asked, now, index, types))
-            starts[q], size = size, size + len(parts[-1])
-            ends[q] = size
-    if len(parts) > 1:
-        records = np.frombuffer(bytearray().join([part.tobytes() for part in parts]), EVENT)
+        if asked.history.older_seen:
+            older = asked.history.older_events()
+            if asked.at is not None:
+                older = older[older["time"] <= asked.at]
+            packed[q], archived[q] = older.tobytes() + packed[q], len(older)
+    records, offsets = _joined(packed)
+    records["item"] = index.of_numbers(records["item"])
+    types, time_at, merged = list(index.catalogue.types), records["time"].item, {}
+    for q, asked in enumerate(batch):
+        end = offsets[q + 1]
+        if asked.inline or asked.at is not None or (packed[q] and time_at(end - 1) > now + _FAR_FUTURE):
+            merged[q] = _merged(records[offsets[q] + archived[q] : end], asked, now, index, types)
+    if merged:
+        indexed, size = records.tobytes(), EVENT.itemsize
+        packed = [indexed[start * size : end * size] for start, end in pairwise(offsets)]
+        for q, own in merged.items():
+            packed[q] = packed[q][: archived[q] * size] + own.tobytes()
+        records, offsets = _joined(packed)
     grades = grade(records, grades_of(tuple(types)))
     events = Events(records["time"].copy(), records["item"].astype(np.int32), grades)
     at = np.array([now if asked.at is None else asked.at for asked in batch], np.float64)
-    return Timelines(events, records["type"].copy(), types, np.array(starts), np.array(ends), at)
+    starts = np.array(list(map(add, offsets, archived)))
+    return Timelines(events, records["type"].copy(), types, np.array(offsets), starts, at)
+
+
+def _joined(packed: list[bytes]) -> tuple[Array, list[int]]:
+    offsets = list(accumulate([len(events) // EVENT.itemsize for events in packed], initial=0))
+    return np.frombuffer(bytearray().join(packed), EVENT), offsets
 
 
 def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: list[str]) -> Array:
     """Adds the inline events' new types to `types`."""
     at, inline = now if asked.at is None else asked.at, asked.inline or ()
-    records = np.empty(len(stored) + len(inline), EVENT)
+    records = np.zeros(len(stored) + len(inline), EVENT)
     records[: len(stored)] = stored
     if inline:
         added = records[len(stored) :]
@@ -86,7 +118,7 @@ def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: li
 
 
 def _whole(records: Array) -> Array:
-    return records.view(f"S{EVENT.itemsize}")
+    return records[list(_IDENTITY.names or ())].astype(_IDENTITY).view(f"S{_IDENTITY.itemsize}")
 
 
 def _type_number(types: list[str], name: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.release import EventRelease
+from rankq.shared.serving.eligibility import Eligibility
 from rankq.shared.serving.rules.planning import Planner
 from rankq.shared.signals.snapshot import Snapshot
 
@@ -21,6 +22,7 @@ class LiveItems:
     def __init__(self, release: EventRelease, catalogue: Catalogue) -> None:
         self.index = ItemIndex(release.settings.items, catalogue)
         self.planner = Planner(self.index)
+        self.eligibility = Eligibility(release.settings.grading, release.settings.exclude_seen)
         self._released = Snapshot.load(release.settings.signals, release.arrays, self.index.released)
         self.snapshot = self._extended()
         self._new_item_changed = False

@@ -18,10 +18,11 @@ from rankq.shared.numeric.arrays import Ints
 from rankq.shared.numeric.top_k import top_k_of_each
 from rankq.shared.ranking.pipeline import candidates_with_features
 from rankq.shared.ranking.ranker import Blend, ScoredCandidates, ranker_of, rounded
-from rankq.shared.serving.batch import PlannedRequest, Request, RequestBatch
+from rankq.shared.serving.batch import PlannedRequest, RequestBatch
+from rankq.shared.serving.eligibility import RuledRequest
 from rankq.shared.serving.live_items import LiveItems
+from rankq.shared.serving.page import RULE_BITS, Page
 from rankq.shared.serving.rules import cursor
-from rankq.shared.serving.rules.page import RULE_BITS, Page
 
 if TYPE_CHECKING:
     from rankq.shared.contract.messages.explanations import Explanation
@@ -36,7 +37,6 @@ class Recommender:
         self.index, snapshot = self.live.index, self.live.snapshot
         self.ranker = ranker_of(release, snapshot)
         self._likeness = Blend(snapshot, {c.name: c.similar_weight for c in snapshot.channels})
-        self._grades_of = lru_cache(maxsize=16)(release.settings.grading.by_type)
         # Not a method: a cycle through `self` would keep a replaced release in memory.
         self._names = lru_cache(maxsize=None)(partial(_channel_names, self.live))
         self._changing = threading.Lock()
@@ -53,17 +53,17 @@ class Recommender:
         self.answer(requests, [History()] * len(requests), 0.0)
 
     def answer(
-        self, requests: Sequence[Request], histories: Sequence[History], now: float
+        self, requests: Sequence[RuledRequest], histories: Sequence[History], now: float
     ) -> list[Answer | RankqError]:
         tasks, failures = [], {}
         with self._changing:
             self.live.catch_up(_named_items(requests))
             for place, (request, history) in enumerate(zip(requests, histories, strict=True)):
                 try:
-                    tasks.append(PlannedRequest.of(request, history, self.live))
+                    tasks.append(PlannedRequest.of(request, history, self.live, now))
                 except RankqError as error:
                     failures[place] = error
-            batch = self._batch(tasks, now) if tasks else None
+            batch = RequestBatch.of(tasks, now, self.live) if tasks else None
         answers: list[Answer | RankqError] = list(self._answers(batch)) if batch else []
         for place, failure in failures.items():
             answers.insert(place, failure)
@@ -74,14 +74,11 @@ class Recommender:
 
         with self._changing:
             self.live.catch_up(_named_items([request]))
-            task = PlannedRequest.of(request, history, self.live)
-            page = task.page or Page(request, task.plan, self.index)
-            batch = self._batch([task._replace(page=page)], now)
+            task = PlannedRequest.of(request, history, self.live, now)
+            page = task.page or Page(request, task.plan, self.index, None)
+            batch = RequestBatch.of([task._replace(page=page)], now, self.live)
         rounds = self._fill(page, batch, self._score(batch), 0)
         return Explainer(self.release, self.ranker, batch, page, rounds, self._names).explain(request)
-
-    def _batch(self, tasks: Sequence[PlannedRequest], now: float) -> RequestBatch:
-        return RequestBatch.of(tasks, now, self.live, self._grades_of, self.release.settings.exclude_seen)
 
     def _score(self, batch: RequestBatch, beside: Ints | None = None) -> ScoredCandidates:
         queries, similar = batch.queries(), [task.similar for task in batch.tasks]
@@ -105,7 +102,7 @@ class Recommender:
                 continue
             self._fill(page, batch, scored, q)
             rows, pool = np.array(page.finish(), np.intp), page.pool
-            items, scores = pool.items[rows], rounded(pool.scores[rows]).tolist()
+            items, scores = pool.items[rows], rounded(page.scores()[rows]).tolist()
             listed = self._listed(page.item_ids(items.tolist()), scores, pool.channels[rows].tolist())
             yield Answer(listed, page.next_cursor(items))
 
@@ -149,7 +146,7 @@ def _channel_names(live: LiveItems, bits: int) -> tuple[str, ...]:
     return *live.snapshot.channel_names(bits), *by_rule
 
 
-def _named_items(requests: Sequence[Request]) -> Iterator[str]:
+def _named_items(requests: Sequence[RuledRequest]) -> Iterator[str]:
     for request in requests:
         yield from getattr(request, "candidates", None) or ()
         yield from request.pins or ()

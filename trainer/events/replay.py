@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.numeric import bitset
-from rankq.shared.numeric.arrays import Array, Floats, offsets_of
+from rankq.shared.numeric.arrays import Array, Floats, Offsets, offsets_of
 from rankq.shared.ranking.pipeline import candidates_with_features
 from rankq.shared.ranking.ranker import Ranker
 from rankq.shared.ranking.summaries import summarise
+from rankq.shared.ranking.timelines import Timelines
+from rankq.shared.serving.eligibility import bar_by_history
 from rankq.shared.signals.queries import Candidates, Events
 from rankq.trainer.evaluation.formulas import group_numbers
 from rankq.trainer.evaluation.hold_out import TOP, HoldOut, Outcomes
@@ -45,19 +47,28 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
 
 
 def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
-    events = Events(log.time, tables.index_of[log.item], log.grade)
     every_item = bitset.pack(np.ones(tables.snapshot.items, bool))
     for done in range(0, len(moments), _BATCH):
         batch = moments[done : done + _BATCH]
         ends = log.moment_offsets[batch]
         users = log.user[ends]
-        starts = log.user_offsets[users]
+        lines = _timelines(log, tables, log.user_offsets[users], ends)
         eligible = every_item[None].repeat(len(batch), axis=0)
-        if tables.exclude_seen:
-            bitset.remove(eligible, events.item, starts, ends)
+        bar_by_history(eligible, lines, [tables.exclude_seen] * len(batch))
         attributes = [log.user_fields.get(user) for user in users.tolist()]
-        queries = summarise(events, starts, ends, log.time[ends], attributes, eligible)
+        queries = summarise(*lines.spans(), attributes, eligible)
         yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
+
+
+def _timelines(log: Log, tables: Tables, starts: Offsets, ends: Offsets) -> Timelines:
+    runs = list(map(slice, starts.tolist(), ends.tolist()))
+
+    def joined(column: Array) -> Array:
+        return np.concatenate([column[run] for run in runs])
+
+    events = Events(joined(log.time), tables.index_of.take(joined(log.item)), joined(log.grade))
+    offsets = offsets_of(ends - starts)
+    return Timelines(events, joined(log.type), log.types, offsets, offsets[:-1], log.time[ends])
 
 
 def outcomes(

@@ -33,7 +33,9 @@ class ExplainedItem(ScoredItem):
     rules: list[str]  # those that moved it
 
 
-Status = Literal["unknown", "unavailable", "seen", "filtered", "not recalled", "ranked", "recommended"]
+Status = Literal[
+    "unknown", "unavailable", "disliked", "seen", "filtered", "not recalled", "ranked", "recommended"
+]
 
 
 class ItemVerdict(Message):

@@ -51,6 +51,10 @@ class ExplainRequest(ScoreRequest):
     item_id: Id | None = None
 
 
+def candidates_of(request: ScoreRequest | SimilarRequest) -> list[str] | None:
+    return request.candidates if isinstance(request, ScoreRequest) else None
+
+
 class Candidate(Message):
     # NaN is how NumPy and pandas say that a feature is missing.
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")

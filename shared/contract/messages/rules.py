@@ -1,6 +1,6 @@
 """The business rules that a request, or a model by default, can set. docs/rules.md gives their order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import Annotated, Self
 
@@ -111,6 +111,16 @@ class Rules(Message):
     caps: dict[str, Count] | None = Field(None, max_length=MOST_CONDITIONS)
     cursor: str | None = Field(None, max_length=6 * MOST_PAGED)
     use_defaults: bool | None = None  # False sets the model's default rules aside
+
+    def named_attributes(self) -> Iterator[tuple[str, object]]:
+        """Each with its condition, which a cap lacks."""
+        if self.filters:
+            yield from self.filters.items()
+        for boost in self.boosts or ():
+            if boost.filters:
+                yield from boost.filters.items()
+        for name in self.caps or ():
+            yield name, None
 
     def has_rules(self) -> bool:
         return any(getattr(self, name) is not None for name in self.model_fields_set & _RULE_NAMES)

@@ -1,7 +1,7 @@
 """Explains one page, and what became of any one item."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,8 @@ from rankq.shared.ranking.ranker import Ranker, ScoredCandidates, rounded
 from rankq.shared.serving.batch import RequestBatch
 from rankq.shared.serving.explaining.contributions import contributions
 from rankq.shared.serving.explaining.leads import leads
-from rankq.shared.serving.rules.page import Page
+from rankq.shared.serving.page import Page
 from rankq.shared.serving.rules.planning import Filter
-from rankq.shared.serving.rules.unlisted import barring, picked_by
 
 _FILTERED = {
     "exclude": "It is listed in exclude.",
@@ -46,7 +45,7 @@ class Explainer:
 
     def explain(self, request: ExplainRequest) -> Explanation:
         items = self._described(self._on_page, self.page.depth + 1)
-        verdict = None if request.item_id is None else self._verdict(request, request.item_id, items)
+        verdict = None if request.item_id is None else self._verdict(request.item_id, items)
         return Explanation(
             model=request.model, release=self.release.id, user_id=request.user_id, items=items, item=verdict
         )
@@ -65,7 +64,7 @@ class Explainer:
                 snapshot, page.index, self.rounds[0].queries, pool.items[listed], pool.channels[listed]
             )
             history = dict(zip(listed, led, strict=True))
-        scores, item_ids = rounded(pool.scores), page.item_ids(self._items)
+        scores, item_ids = rounded(page.scores()), page.item_ids(self._items)
         model_scores = rounded(np.concatenate([scored.scores for scored in self.rounds]))
         return [
             ExplainedItem(
@@ -85,8 +84,15 @@ class Explainer:
 
     def _moves(self, row: int) -> Iterator[str]:
         page, item, held_back = self.page, self._items[row], self.page.caps.held_back
-        for boost, picked in page.plan.boosts:
-            if contains(picked, item) if item >= 0 else item in picked_by(boost, page.unlisted):
+        if item in page.last:
+            yield "disliked: put last, since the user dislikes it"
+            return
+        for place, (boost, picked) in enumerate(page.plan.boosts):
+            if (
+                item in page.unlisted.picked_by(place)
+                if page.unlisted and item < 0
+                else contains(picked, item)
+            ):
                 yield f"boosts: multiplied by {boost.factor:g} {_picked_for(boost)}"
         if item in page.pins:
             yield f"pins: pinned to position {page.pins[item]}"
@@ -97,7 +103,7 @@ class Explainer:
             for name, count in Counter(held_back[other] for other in better if other in held_back).items():
                 yield f"caps: moved up past {count} that the cap on {name} held back"
 
-    def _verdict(self, request: ExplainRequest, item_id: str, items: list[ExplainedItem]) -> ItemVerdict:
+    def _verdict(self, item_id: str, items: list[ExplainedItem]) -> ItemVerdict:
         def verdict(status: Status, reason: str, rule: str | None = None) -> ItemVerdict:
             return ItemVerdict(item_id=item_id, status=status, reason=reason, rule=rule)
 
@@ -106,20 +112,21 @@ class Explainer:
         for place, row in enumerate(self._order):
             if self._items[row] == item:
                 return self._placed(row, page.depth + 1 + place, items[place : place + 1])
-        if item is None and item_id not in (request.candidates or ()):
-            return verdict("unknown", "The catalogue has no such item, and no event names it.")
-        if item is not None and item >= 0 and not contains(index.available, item):
-            return verdict("unavailable", "It is marked available: false.")
         if item in page.served:
             return verdict("filtered", "An earlier page held it.", "cursor")
-        for rule in page.plan.filters:
-            if (
-                item_id in barring(rule, [item_id])
-                if item is None
-                else contains(rule.items, item) != rule.keeps
-            ):
-                return verdict("filtered", self._filtered(rule, item), rule.rule)
-        if item is None or not contains(self.batch.eligible[0], item):
+        plan, eligible, disliked = page.plan, self.batch.eligible[0], self.batch.disliked.get(0, set())
+        if page.unlisted and item_id in (own := page.unlisted.shortlist).index.of_id:
+            index, plan, eligible, disliked = own.index, own.plan, own.eligible, own.disliked
+        if (item := index.of_id.get(item_id)) is None:
+            return verdict("unknown", "The catalogue has no such item, and no event names it.")
+        if not contains(index.available, item):
+            return verdict("unavailable", "It is marked available: false.")
+        for rule in plan.filters:
+            if contains(rule.items, item) != rule.keeps:
+                return verdict("filtered", _filtered(rule, index.fields[item]), rule.rule)
+        if item in disliked and page.given is None:
+            return verdict("disliked", "The user disliked it or rated it low, and has not liked it since.")
+        if not contains(eligible, item):
             return verdict("seen", "The user has had it, and exclude_seen hides it.", "exclude_seen")
         reason = (
             f"No channel recalled it, so it was not among the {len(self._order):,} items that were scored."
@@ -130,7 +137,9 @@ class Explainer:
         [details], item = on_page or self._described([row], position), self._items[row]
         status: Status = "recommended" if on_page else "ranked"
         rule, reason = None, f"It is {status} at position {position}."
-        if not on_page and (item in self.page.pins or item in self.page.caps.held_back):
+        if item in self.page.last:
+            reason += " The user dislikes it, so it goes last among the candidates."
+        elif not on_page and (item in self.page.pins or item in self.page.caps.held_back):
             rule = "pins" if item in self.page.pins else "caps"
             reason = f"It is ranked after this page, at position {position} ({details.rules[-1]})."
         return ItemVerdict(
@@ -142,11 +151,12 @@ class Explainer:
             details=details,
         )
 
-    def _filtered(self, rule: Filter, item: int | None) -> str:
-        value = None if item is None else self.page.index.fields[item].get(rule.subject or "")
-        return _FILTERED[rule.rule].format(
-            subject=rule.subject, value="it has no value there" if value is None else f"it has {value!r:.80}"
-        )
+
+def _filtered(rule: Filter, fields: Mapping[str, object]) -> str:
+    value = fields.get(rule.subject or "")
+    return _FILTERED[rule.rule].format(
+        subject=rule.subject, value="it has no value there" if value is None else f"it has {value!r:.80}"
+    )
 
 
 def _picked_for(boost: Boost) -> str:

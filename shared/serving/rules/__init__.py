@@ -1,1 +1,1 @@
-"""Business rules: which items a request may be given, and how its page is laid out."""
+"""Business rules: storing them, resolving them to item sets, caps and cursors. It needs no Numba."""

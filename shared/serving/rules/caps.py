@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rankq.shared.numeric import bitset
+from rankq.shared.numeric import set_algebra
 from rankq.shared.numeric.arrays import Bytes
 from rankq.shared.serving.rules.planning import Cap
 
@@ -31,4 +31,4 @@ class CapCounts:
     def remove_full(self, eligible: Bytes) -> None:
         for name, (labels, most) in self._caps.items():
             full = [code for code, count in self._counts[name].items() if count >= most]
-            bitset.narrow(eligible, labels.with_codes(full), False)
+            set_algebra.narrow(eligible, labels.with_codes(full), keep=False)

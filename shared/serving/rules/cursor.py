@@ -5,22 +5,27 @@ lacks is UNLISTED plus its place among the candidates.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable
 from zlib import crc32
 
 import numpy as np
 
+from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.numeric.arrays import Array
 
 CODE = np.dtype("<u4")
 UNLISTED = 1 << 31
+_NO_CODES = np.empty(0, CODE)
 
 
 def encode(codes: bytes, model: str) -> str:
     return urlsafe_b64encode(codes + _checksum(codes, model)).rstrip(b"=").decode()
 
 
-def decode(cursor: str, model: str) -> Array:
+def decode(cursor: str | None, model: str) -> Array:
+    if not cursor:
+        return _NO_CODES
     try:
         packed = urlsafe_b64decode(cursor + "==")
         if packed[-4:] == _checksum(packed[:-4], model):
@@ -28,6 +33,20 @@ def decode(cursor: str, model: str) -> Array:
     except ValueError:
         pass
     raise InvalidInput(f"The cursor is not one of model {model!r}. Pass on a result's cursor unchanged.")
+
+
+def served(
+    codes: Array, index: ItemIndex, given: list[str] | None, find: Callable[[str], int | None]
+) -> set[int]:
+    """The items of earlier pages. `find` gives the item for a candidate's id."""
+    if not len(codes):
+        return set()
+    items = set(index.of_numbers(codes).tolist()) - {-1}
+    if given:
+        places = (codes[codes >= UNLISTED] - UNLISTED).tolist()
+        found = (find(given[place]) for place in places if place < len(given))
+        items.update(item for item in found if item is not None)
+    return items
 
 
 def _checksum(codes: bytes, model: str) -> bytes:

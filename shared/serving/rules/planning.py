@@ -9,9 +9,7 @@ import numpy as np
 
 from rankq.shared.catalogue.attributes import Attributes, Labels
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.rules import Boost, Rules
-from rankq.shared.numeric import bitset
 from rankq.shared.numeric.arrays import Bytes
 
 
@@ -20,7 +18,6 @@ class Filter(NamedTuple):
     subject: str | None  # the attribute or the tag
     items: Bytes
     keeps: bool  # whether only these items stay, or only these go
-    ids: Sequence[str] = ()  # if the rule lists them, since the catalogue may lack some
 
 
 class Cap(NamedTuple):
@@ -50,10 +47,6 @@ class Plan:
             defaults.caps | self.caps,
         )
 
-    def narrow(self, eligible: Bytes) -> None:
-        for rule in self.filters:
-            bitset.narrow(eligible, rule.items, rule.keeps)
-
 
 NO_RULES = Plan(None, [], [], {}, {})
 
@@ -70,6 +63,11 @@ class Planner:
         if indexes:
             self.attributes.update(indexes)
 
+    def check(self, rules: Rules) -> None:
+        """For rules as they come in. Stored ones must outlast the attributes that they name."""
+        for name, condition in rules.named_attributes():
+            self.attributes.check(name, condition)
+
     def plan(self, rules: Rules, candidates: list[str] | None) -> Plan:
         defaults = NO_RULES if rules.use_defaults is False else self._defaults or self._plan_defaults()
         if candidates is None and not rules.has_rules():
@@ -81,10 +79,7 @@ class Planner:
 
     def _plan_defaults(self) -> Plan:
         stated = self._index.catalogue.default_rules
-        try:
-            self._defaults = self._resolve(Rules.checked(stated)) if stated else NO_RULES
-        except InvalidInput as error:
-            raise InvalidInput(f"In the default rules (see `rankq rules`): {error}") from None
+        self._defaults = self._resolve(Rules.checked(stated)) if stated else NO_RULES
         return self._defaults
 
     def _resolve(self, rules: Rules) -> Plan:
@@ -106,14 +101,11 @@ class Planner:
 
     def _picked_by(self, boost: Boost) -> Iterator[Bytes]:
         if boost.items is not None:
-            yield self._set_of(boost.items)
+            yield self._index.set_of(boost.items)
         if boost.tags is not None:
             yield self.attributes.matching("tags", boost.tags)
         for name, condition in (boost.filters or {}).items():
             yield self.attributes.matching(name, condition)
 
     def _listing(self, rule: str, item_ids: list[str], keeps: bool) -> Filter:
-        return Filter(rule, None, self._set_of(item_ids), keeps, item_ids)
-
-    def _set_of(self, item_ids: list[str]) -> Bytes:
-        return bitset.of(self._index.indexes(item_ids), self._index.capacity)
+        return Filter(rule, None, self._index.set_of(item_ids), keeps)

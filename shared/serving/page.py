@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest, candidates_of
 from rankq.shared.contract.messages.rules import MOST_PAGED
-from rankq.shared.numeric import bitset
+from rankq.shared.numeric import bitset, set_algebra
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints
 from rankq.shared.numeric.bitset import contains
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.serving.rules import cursor
 from rankq.shared.serving.rules.caps import CapCounts
 from rankq.shared.serving.rules.planning import Plan
-from rankq.shared.serving.rules.unlisted import picked_by, unlisted_candidates
+from rankq.shared.serving.unlisted import Unlisted
 
 # In place of a channel's bit, for a candidate that only a rule brought in.
 RULE_BITS = {"given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
 _BOOSTED = 20  # the fewest of a boost's items that are scored
 _LIFT = 0.001  # so that a boost also raises a score of 0
-_NO_CODES = np.empty(0, cursor.CODE)
+_LAST = -1.0  # in place of the score of a disliked candidate, which is given out as 0
 
 
 class Pool(NamedTuple):
@@ -35,14 +35,15 @@ class Pool(NamedTuple):
 class Page:
     """`take` a round of candidates, and another for as long as `still_open` gives a set to recall from."""
 
-    def __init__(self, request: ScoreRequest | SimilarRequest, plan: Plan, index: ItemIndex) -> None:
-        self.request, self.plan, self.index = request, plan, index
-        self.given, self.unlisted = None, {}
-        if isinstance(request, ScoreRequest) and request.candidates is not None:
-            self.given, self.unlisted = request.candidates, unlisted_candidates(request, plan, index)
-        self._codes = cursor.decode(request.cursor, request.model) if request.cursor else _NO_CODES
+    def __init__(
+        self, request: ScoreRequest | SimilarRequest, plan: Plan, index: ItemIndex, unlisted: Unlisted | None
+    ) -> None:
+        self.request, self.plan, self.index, self.unlisted = request, plan, index, unlisted
+        self.given, self._stand_ins = candidates_of(request), unlisted.allowed() if unlisted else {}
+        self._codes = cursor.decode(request.cursor, request.model)
         self.depth = len(self._codes)
-        self.served = self._served() if self.depth else set()
+        self.served = cursor.served(self._codes, index, self.given, self.find)
+        self.last: set[int] = set()
         self.pins: dict[int, int] = {}
         for item_id, position in plan.pins.items():
             if (item := self.find(item_id)) is not None and item not in self.served:
@@ -56,9 +57,16 @@ class Page:
         self._ranked: list[int] = []
         self._pinned: dict[int, int] = {}  # rows by place on the page
         self._pinned_later: list[int] = []
+        if unlisted:
+            self.put_last(unlisted.disliked())
+
+    def put_last(self, disliked: set[int]) -> None:
+        """Given candidates that no pin or boost may lift."""
+        self.last |= disliked
+        self.pins = {item: position for item, position in self.pins.items() if item not in disliked}
 
     def find(self, item_id: str) -> int | None:
-        return self.index.of_id.get(item_id, self.unlisted.get(item_id))
+        return self.index.of_id.get(item_id, self._stand_ins.get(item_id))
 
     def item_ids(self, items: list[int]) -> list[str]:
         ids, given = self.index.ids, self.given
@@ -80,8 +88,8 @@ class Page:
                 yield bitset.first_shared(eligible, ~picked, self.wanted), RULE_BITS["boost"]
 
     def take(self, items: Ints, scores: Floats, channels: Ints) -> None:
-        if extra := len(self.unlisted):
-            items = np.append(items, np.array(list(self.unlisted.values()), np.int32))
+        if extra := len(self._stand_ins):
+            items = np.append(items, np.array(list(self._stand_ins.values()), np.int32))
             scores = np.append(scores, np.zeros(extra, np.float32))
             channels = np.append(channels, np.full(extra, RULE_BITS["given"], np.int32))
         new = Pool(items, self._boosted(items, scores), channels)
@@ -107,7 +115,8 @@ class Page:
         if not (self._room and self.caps.held_back):
             return None
         left = eligible.copy()
-        bitset.put(left, np.append(self.pool.items, list(self.served)).astype(np.int32), False)
+        tried = np.append(self.pool.items, list(self.served)).astype(np.int32)
+        set_algebra.remove(left, tried[tried >= 0])
         self.caps.remove_full(left)
         return left if left.any() else None
 
@@ -121,7 +130,13 @@ class Page:
                 self._room -= 1
         for place, row in self._pinned.items():
             rows.insert(place, row)
+        if self.last:
+            rows.sort(key=lambda row: pool.items.item(row) in self.last)
         return rows
+
+    def scores(self) -> Array:
+        """Of the pool, as they are given out."""
+        return np.maximum(self.pool.scores, 0) if self.last else self.pool.scores
 
     def next_cursor(self, items: Ints) -> str | None:
         """After a page of these items."""
@@ -132,24 +147,18 @@ class Page:
             codes[items < 0] = (~items[items < 0]).astype(cursor.CODE) + cursor.UNLISTED
         return cursor.encode(self._codes.tobytes() + codes.tobytes(), self.request.model)
 
-    def _served(self) -> set[int]:
-        served = set(self.index.of_numbers(self._codes).tolist()) - {-1}
-        if given := self.given:
-            places = (self._codes[self._codes >= cursor.UNLISTED] - cursor.UNLISTED).tolist()
-            found = (self.find(given[place]) for place in places if place < len(given))
-            served.update(item for item in found if item is not None)
-        return served
-
     def _boosted(self, items: Ints, model_scores: Floats) -> Array:
         scores = model_scores.astype(np.float64)
         if self.plan.boosts:
             factors = np.empty(len(items))
             factors.fill(1)
-            for boost, picked in self.plan.boosts:
+            for place, (boost, picked) in enumerate(self.plan.boosts):
                 _multiply(factors, items, picked, boost.factor)
                 if self.unlisted:
-                    factors[np.isin(items, list(picked_by(boost, self.unlisted)))] *= boost.factor
+                    factors[np.isin(items, self.unlisted.picked_by(place))] *= boost.factor
             _apply(scores, factors)
+        if self.last:
+            scores[np.isin(items, list(self.last))] = _LAST
         return scores
 
     def _pin(self, listed: list[int]) -> None:

@@ -1,0 +1,97 @@
+"""Which items a request may get. Workers, the client and the trainer's replay all ask here.
+
+It needs no Numba.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.catalogue.item_index import ItemIndex
+from rankq.shared.contract.grading import DISLIKED, SHOWN, Grading
+from rankq.shared.contract.history import History
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.numeric import set_algebra
+from rankq.shared.numeric.arrays import Array, Bytes
+from rankq.shared.ranking.opinions import standing
+from rankq.shared.ranking.timelines import Asked, Timelines, assemble
+from rankq.shared.serving.rules.planning import Plan
+
+RuledRequest = ScoreRequest | SimilarRequest
+Hidden = bool | list[str]  # what counts as seen: any event but an impression, or those of these types
+
+
+class Allowed(NamedTuple):
+    sets: Bytes  # [requests, bytes]
+    disliked: dict[int, set[int]]  # by request. Only given candidates are still in its set, and they go last
+    lines: Timelines
+
+
+class Eligibility:
+    """Takes the two settings of a release that bear on it."""
+
+    def __init__(self, grading: Grading, exclude_seen: bool) -> None:
+        self.grades_of = lru_cache(maxsize=16)(grading.by_type)
+        self._exclude_seen = exclude_seen
+
+    def decide(
+        self, index: ItemIndex, cases: Sequence[tuple[RuledRequest, History, Plan]], now: float
+    ) -> Allowed:
+        sets = index.available[None].repeat(len(cases), axis=0)
+        asked, hidden, given = [], [], set()
+        for q, (request, history, plan) in enumerate(cases):
+            for rule in plan.filters:
+                set_algebra.narrow(sets[q], rule.items, rule.keeps)
+            if isinstance(request, ScoreRequest):
+                asked.append(Asked(history, request.events, request.at))
+                if request.candidates is not None:
+                    given.add(q)
+            else:
+                asked.append(Asked(history))
+                set_algebra.narrow(sets[q], index.set_of([request.item_id]), keep=False)
+            by_rule = plan.exclude_seen
+            hidden.append((self._exclude_seen and q not in given) if by_rule is None else by_rule)
+        lines = assemble(asked, now, index, self.grades_of)
+        return Allowed(sets, bar_by_history(sets, lines, hidden, given), lines)
+
+
+def bar_by_history(
+    sets: Bytes, lines: Timelines, hidden: Sequence[Hidden], given: set[int] | None = None
+) -> dict[int, set[int]]:
+    """Take out what is seen and, but for the requests that give candidates, what is disliked.
+
+    Returns the disliked items by request.
+    """
+    (time, item, grade), offsets = lines.events, lines.offsets
+    joined, capacity = sets.reshape(-1), sets.shape[1] * 8
+    if any(hidden):
+        firsts = np.arange(0, len(sets) * capacity, capacity).repeat(offsets[1:] - offsets[:-1])
+        set_algebra.remove(joined, (firsts + item)[_seen(lines, hidden) & (item >= 0)])
+    disliked: dict[int, set[int]] = {}
+    if np.count_nonzero(grade == DISLIKED):
+        objections = standing(time, item, grade, offsets[:-1], offsets[1:])
+        queries, items = objections.query[objections.disliked], objections.item[objections.disliked]
+        places = queries * capacity + items
+        set_algebra.remove(joined, places[~np.isin(queries, list(given))] if given else places)
+        bounds, listed = queries.searchsorted(np.arange(len(offsets))).tolist(), items.tolist()
+        disliked = {q: set(listed[bounds[q] : bounds[q + 1]]) for q in range(len(sets))}
+    return disliked
+
+
+def _seen(lines: Timelines, hidden: Sequence[Hidden]) -> Array:
+    """For each event, whether it hides its item."""
+    seen: Array = lines.events.grade != SHOWN
+    offsets, types = lines.offsets.tolist(), tuple(lines.types)
+    for q, own in enumerate(hidden):
+        if own is not True:
+            events = slice(offsets[q], offsets[q + 1])
+            seen[events] = _named(tuple(own), types).take(lines.type[events]) if own else False
+    return seen
+
+
+@lru_cache(maxsize=64)
+def _named(hidden: tuple[str, ...], types: tuple[str, ...]) -> Array:
+    """By type number."""
+    return np.array([name in hidden for name in types], bool)
