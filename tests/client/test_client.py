@@ -144,7 +144,10 @@ def test_a_fallback_says_so_obeys_the_request_and_is_logged(site, trained):
 
     assert fallback("u1", n=3, exclude=ids(stored)[:1]) == ("stored", ids(stored)[1:4])
     assert fallback("new") == ("hot", hot[:10])
-    assert fallback("u2", n=1000) == ("hot", [item_id for item_id in hot if item_id not in seen])
+    assert fallback("u2", n=1000, exclude_seen=True) == (
+        "hot",
+        [item_id for item_id in hot if item_id not in seen],
+    )
     assert fallback("u2", exclude_seen=False) == ("hot", hot[:10])
     assert fallback("u1", candidates=["unknown", hot[5], hot[2]]) == ("hot", [hot[2], hot[5], "unknown"])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.catalogue.items import Catalogue, Excerpt
 from rankq.shared.contract.messages.records import Item
 from rankq.shared.store import attributes, models
 from rankq.shared.store.attributes import Fields, Swap
@@ -65,6 +65,26 @@ def unavailable(store: Store, item_ids: Iterable[str]) -> set[str]:
     ids = list(item_ids)
     flags = store.redis.smismember(unavailable_key(store), ids) if ids else []
     return {item_id for item_id, flag in zip(ids, flags, strict=True) if flag}
+
+
+def count(store: Store) -> int:
+    """Of the items that have fields."""
+    return int(store.redis.hlen(_fields_key(store)))
+
+
+def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
+    """These distinct items, known or not. Its types cover every history that was read before."""
+    if not item_ids:
+        return Excerpt(Catalogue(types=TYPES.names(store)), [])
+    pipe = store.redis.pipeline(transaction=False)  # a full Redis refuses MULTI
+    texts, rules = pipe.hmget(_fields_key(store), item_ids).hget(models.state_key(store), "rules").execute()
+    items = Catalogue(
+        ids=item_ids,
+        types=TYPES.names(store),
+        fields={item_id: orjson.loads(text) for item_id, text in zip(item_ids, texts, strict=True) if text},
+        default_rules=orjson.loads(rules or b"{}"),
+    )
+    return Excerpt(items, ITEMS.find(store, item_ids))
 
 
 def set_default_rules(store: Store, rules: dict[str, Any]) -> None:

@@ -3,14 +3,31 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from pydantic_core import from_json
 from redis import Redis
 from rq.job import Job
 
-from rankq.client import stored_answers
-from rankq.shared.contract.errors import InvalidInput, NoRelease, NoWorker, QueueFull, RankqError
+from rankq.client.arguments import (
+    AnyId,
+    DefaultRuleArguments,
+    EnqueueArguments,
+    EventArguments,
+    ExplainArguments,
+    Fields,
+    RankArguments,
+    RecommendArguments,
+    SimilarArguments,
+)
+from rankq.shared.contract.errors import (
+    InvalidInput,
+    NoRelease,
+    NoWorker,
+    QueueFull,
+    RankqError,
+    StorageError,
+)
 from rankq.shared.contract.messages.calls import FUNCTIONS
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL, MOST_QUEUED, Message
 from rankq.shared.contract.messages.records import Event, Item, User
@@ -24,8 +41,7 @@ from rankq.shared.contract.messages.requests import (
 )
 from rankq.shared.contract.messages.results import Result
 from rankq.shared.contract.messages.rules import Rules
-from rankq.shared.serving.rules import default_rules
-from rankq.shared.store import connection
+from rankq.shared.store import connection, lists
 from rankq.shared.store.events.users import put as put_users
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.jobs import layout, producing, roster
@@ -35,7 +51,6 @@ from rankq.shared.store.releases import releases
 if TYPE_CHECKING:
     from rankq.shared.contract.messages.explanations import Explanation
 
-Fields = Mapping[str, Any]
 Asked = TypeVar("Asked", bound=Request)
 Thing = TypeVar("Thing")
 
@@ -61,39 +76,39 @@ class Client:
 
     def recommend(
         self,
-        user_id: str | int | None = None,
+        user_id: AnyId | None = None,
         *,
         timeout: float = TIMEOUT,
         fallback: bool = False,
-        **fields: Any,
+        **fields: Unpack[RecommendArguments],
     ) -> Result:
-        """Takes the fields of `ScoreRequest`. With `fallback`, a stored list stands in for a late worker."""
-        request = self._request(ScoreRequest, {"user_id": user_id, **fields})
-        start = time.monotonic()
-        try:
-            return Result.model_validate_json(self._ask(request, timeout))
-        except (NoWorker, QueueFull) as error:
-            if not fallback:
-                raise
-            with self._using(request.model) as store:
-                result = stored_answers.fallback(store, request, waited=time.monotonic() - start)
-            if result is None:
-                raise type(error)(f"{error} No stored list can meet the request's rules.") from None
-            return result
+        """With `fallback`, a stored list stands in for a late worker."""
+        return self._answer(self._request(ScoreRequest, {"user_id": user_id, **fields}), timeout, fallback)
 
-    def similar(self, item_id: str | int, *, timeout: float = TIMEOUT, **fields: Any) -> Result:
-        request = self._request(SimilarRequest, {"item_id": item_id, **fields})
-        return Result.model_validate_json(self._ask(request, timeout))
+    def similar(
+        self,
+        item_id: AnyId,
+        *,
+        timeout: float = TIMEOUT,
+        fallback: bool = False,
+        **fields: Unpack[SimilarArguments],
+    ) -> Result:
+        """With `fallback`, the hot list stands in for a late worker."""
+        return self._answer(self._request(SimilarRequest, {"item_id": item_id, **fields}), timeout, fallback)
 
     def rank(
-        self, candidates: Iterable[Candidate | Fields], *, timeout: float = TIMEOUT, **fields: Any
+        self,
+        candidates: Iterable[Candidate | Fields],
+        *,
+        timeout: float = TIMEOUT,
+        **fields: Unpack[RankArguments],
     ) -> Result:
         """Order your own candidates by their features, with a model trained on labelled rows."""
         request = self._request(RankRequest, {"candidates": candidates, **fields})
         return Result.model_validate_json(self._ask(request, timeout))
 
     def explain(
-        self, user_id: str | int | None = None, *, timeout: float = 30.0, **fields: Any
+        self, user_id: AnyId | None = None, *, timeout: float = 30.0, **fields: Unpack[ExplainArguments]
     ) -> "Explanation":
         """Why each item is recommended or, with `item_id`, why that one is not. Nothing is logged."""
         from rankq.shared.contract.messages.explanations import Explanation
@@ -101,7 +116,9 @@ class Client:
         request = self._request(ExplainRequest, {"user_id": user_id, **fields})
         return Explanation.model_validate_json(self._ask(request, timeout))
 
-    def enqueue(self, request: Request | Fields | str | int | None = None, **fields: Any) -> Job:
+    def enqueue(
+        self, request: Request | Fields | AnyId | None = None, **fields: Unpack[EnqueueArguments]
+    ) -> Job:
         """Takes a request, or the arguments of `recommend`. The job has no deadline."""
         if isinstance(request, Request):
             request = type(request).checked({**request.model_dump(exclude_unset=True), **fields})
@@ -117,25 +134,29 @@ class Client:
 
     def result(self, job_id: str | Job, timeout: float = TIMEOUT) -> Result:
         """A timeout leaves the job in its queue, so you can ask again."""
+        from rankq.client import stored_answers
+
         job_id = job_id.id if isinstance(job_id, Job) else job_id
         if not isinstance(job_id, str):
             raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
         with self._using() as store:
             answer = producing.wait(store, job_id, _seconds(timeout))
             if answer is None:
-                raise self._no_worker(store, timeout)
+                raise _no_worker(store, self._queue, timeout)
             result = Result.checked(from_json(answer))
-            return stored_answers.still_available(store.of(result.model), result)
+            return stored_answers.of_job(store.of(result.model), job_id, result)
 
-    def latest(self, user_id: str | int, *, model: str | None = None) -> Result | None:
+    def latest(self, user_id: AnyId, *, model: str | None = None) -> Result | None:
         """The user's last plain result, with no job. None if there is none."""
+        from rankq.client import stored_answers
+
         with self._using(model) as store:
             return stored_answers.latest(store, _user_id(user_id))
 
     def record(
-        self, user_id: str | int, item_id: str | int, *, model: str | None = None, **fields: Any
+        self, user_id: AnyId, item_id: AnyId, *, model: str | None = None, **fields: Unpack[EventArguments]
     ) -> bool:
-        """Takes the fields of `Event`. Returns whether the event was new."""
+        """Returns whether the event was new."""
         return bool(self.record_many([{"user_id": user_id, "item_id": item_id, **fields}], model=model))
 
     def record_many(self, events: Iterable[Event | Fields], *, model: str | None = None) -> int:
@@ -158,24 +179,30 @@ class Client:
             put_users(store, checked)
 
     def set_default_rules(
-        self, rules: Rules | Fields | None = None, *, model: str | None = None, **fields: Any
+        self,
+        rules: Rules | Fields | None = None,
+        *,
+        model: str | None = None,
+        **fields: Unpack[DefaultRuleArguments],
     ) -> None:
         """Replace the rules that the model applies to every request. With none given, remove them."""
+        from rankq.shared.serving.rules import default_rules
+
         with self._using(model) as store:
             default_rules.put(store, dict(Rules.checked(rules or {})) | fields)
 
     def default_rules(self, *, model: str | None = None) -> dict[str, Any]:
         with self._using(model) as store:
-            return default_rules.get(store)
+            return lists.default_rules(store)
 
-    def forget(self, user_id: str | int) -> None:
+    def forget(self, user_id: AnyId) -> None:
         """Erase the user from every model, for good."""
         from rankq.shared.store import erasure
 
         with self._using() as store:
             erasure.forget(store, _user_id(user_id))
 
-    def merge_users(self, visitor: str | int, user: str | int, *, model: str | None = None) -> None:
+    def merge_users(self, visitor: AnyId, user: AnyId, *, model: str | None = None) -> None:
         """Move a visitor's history to the user that they signed in as."""
         from rankq.shared.store import erasure
 
@@ -188,25 +215,26 @@ class Client:
             return request
         return request.model_copy(update={"model": self._store.model})
 
+    def _answer(self, request: ScoreRequest | SimilarRequest, timeout: float, fallback: bool) -> Result:
+        start = time.monotonic()
+        try:
+            return Result.model_validate_json(self._ask(request, timeout))
+        except (NoWorker, QueueFull, StorageError):
+            if not fallback:
+                raise
+        from rankq.client import stored_answers
+
+        with self._using(request.model) as store:
+            _require_release(store)
+            return stored_answers.fallback(store, request, waited=time.monotonic() - start)
+
     def _ask(self, request: Request, timeout: float) -> bytes:
         with self._using() as store:
             answer = producing.ask(store, self._queue, request, self._most_queued, _seconds(timeout))
             if answer is not None:
                 return answer
-            if releases.live_id(store.of(request.model)) is None:
-                raise NoRelease(f"Model {request.model!r} has no release. Run `rankq train` first.")
-            raise self._no_worker(store, timeout)
-
-    def _no_worker(self, store: Store, timeout: float) -> RankqError:
-        state = roster.queue_state(store, self._queue)
-        if not state.workers:
-            return NoWorker(
-                f"No worker answered within {timeout:g} s, and none is running. Start `rankq worker`."
-            )
-        return NoWorker(
-            f"No worker answered within {timeout:g} s: {state.workers} running, "
-            f"{state.queued:,} jobs queued. Start more workers, or wait longer."
-        )
+            _require_release(store.of(request.model))
+            raise _no_worker(store, self._queue, timeout)
 
     @contextmanager
     def _using(self, model: str | None = None) -> Iterator[Store]:
@@ -216,6 +244,23 @@ class Client:
                 connection.greet(store)
                 self._greeted = True
             yield store
+
+
+def _require_release(store: Store) -> None:
+    if releases.live_id(store) is None:
+        raise NoRelease(f"Model {store.model!r} has no release. Run `rankq train` first.")
+
+
+def _no_worker(store: Store, queue: str, timeout: float) -> RankqError:
+    state = roster.queue_state(store, queue)
+    if not state.workers:
+        return NoWorker(
+            f"No worker answered within {timeout:g} s, and none is running. Start `rankq worker`."
+        )
+    return NoWorker(
+        f"No worker answered within {timeout:g} s: {state.workers} running, "
+        f"{state.queued:,} jobs queued. Start more workers, or wait longer."
+    )
 
 
 def _many(things: Iterable[Thing]) -> Iterable[Thing]:

@@ -1,116 +1,144 @@
-"""Answers that need no worker: a user's stored list, and the fallback for when none answers in time."""
+"""Answers that need no worker: a job's result, a user's stored list, and the fallback.
 
+Each is a list that was made earlier, less what its request may not get today.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from uuid import uuid4
 
-from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.contract.errors import InvalidInput, JobFailed, StorageError
+from rankq.shared.contract.grading import Grading
+from rankq.shared.contract.history import History
+from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest, candidates_of
 from rankq.shared.contract.messages.results import ItemJson, Result, ScoredItem
-from rankq.shared.contract.messages.rules import Rules
-from rankq.shared.store import lists
+from rankq.shared.serving.eligibility import Eligibility, RuledRequest
+from rankq.shared.serving.rules import default_rules
+from rankq.shared.serving.shortlist import Shortlist
+from rankq.shared.store import connection, lists
+from rankq.shared.store.events.events import read_histories
 from rankq.shared.store.items import catalogue
+from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
-from rankq.shared.store.numbering import ITEMS, TYPES
-from rankq.shared.store.releases import releases
+from rankq.shared.store.releases import experiments, releases
 
-# Without the catalogue in memory, these are the rules that a fallback can obey.
-_OBEYED = {"exclude", "exclude_seen"}
+_SPARE = 50  # hot items beyond n that a fallback tries before it reads them all
+_SMALL_CATALOGUE = 5_000  # items that a fallback may read to tell a wrong attribute from a rare one
 
 
-def still_available(store: Store, result: Result) -> Result:
-    gone = catalogue.unavailable(store, (item.item_id for item in result.items))
-    result.items = [item for item in result.items if item.item_id not in gone]
-    return result
+class _Sieve:
+    """What one request may get, as things stand."""
+
+    def __init__(self, store: Store, request: RuledRequest, made_by: str | None = None) -> None:
+        self._store, self._request, user_id = store, request, request.user_id
+        self.release = releases.live_id(store) or ""
+        if made_by not in (None, self.release) and (experiment := experiments.current(store)):
+            self.release = experiment.release_for(user_id)
+        # Where the release does not say, hiding what was seen is the smaller mistake.
+        stated = (self.release and releases.manifest(store, self.release).defaults) or {}
+        grading = Grading(**stated["grading"]) if "grading" in stated else Grading({}, {})
+        self._eligibility = Eligibility(grading, stated.get("exclude_seen", True))
+        self._history = History() if user_id is None else read_histories(store, [user_id])[0][0]
+
+    def shortlist(self, item_ids: list[str]) -> Shortlist:
+        excerpt = catalogue.excerpt(self._store, item_ids)
+        return Shortlist(excerpt, self._eligibility, self._request, self._history, time.time())
+
+    def sift(self, result: Result) -> Result:
+        shortlist = self.shortlist([item.item_id for item in result.items])
+        for item in shortlist.disliked:
+            result.items[item].score = 0.0
+        result.items = [result.items[item] for item in shortlist.page()]
+        return result
+
+
+def of_job(store: Store, job_id: str, result: Result) -> Result:
+    payload = store.redis.hget(layout.job_key(job_id.encode()), "data")
+    if payload is None:
+        raise JobFailed(f"Job {job_id!r:.80} expired while its result was read.")
+    request = calls.decode(payload)
+    if not isinstance(request, ScoreRequest | SimilarRequest):
+        return result
+    return _Sieve(store, request, result.release).sift(result)
 
 
 def latest(store: Store, user_id: str) -> Result | None:
     stored = lists.get(store, user_id)
     if stored is None:
         return None
-    result = still_available(store, Result.model_validate_json(stored.result))
+    result = Result.model_validate_json(stored.result)
+    request = ScoreRequest(user_id=user_id, n=max(len(result.items), 1))
+    _Sieve(store, request, result.release).sift(result)
     if not stored.shown:
         entry = log.served_entry(result.request_id, user_id, result.release, _as_logged(result))
-        lists.mark_shown(store, user_id, stored, entry)
+        with _unless_full(store):
+            lists.mark_shown(store, user_id, stored, entry)
     return result
 
 
-def fallback(store: Store, request: ScoreRequest, waited: float) -> Result | None:
-    """What the request allows of the stored list, or else of the hot list. None if it could break a rule."""
-    defaults = Rules.checked(lists.default_rules(store))
-    if _has_other_rules(request):
-        return None
-    exclude = {*(request.exclude or ()), *(defaults.exclude or ())}
-    hide_seen = defaults.exclude_seen if request.exclude_seen is None else request.exclude_seen
+def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
+    """What the request allows of the user's stored list, and then of the hot list."""
+    stored = _stored_for(store, request)
+    own = stored.items if stored else []
+    sieve, hot = _Sieve(store, request, stored.release if stored else None), lists.hot(store)
+    scores = {item_id: 1 / place for place, item_id in enumerate(hot, 1)}
+    if (given := candidates_of(request)) is not None:
+        hot = sorted(given, key=lambda item_id: -scores.get(item_id, 0))
+    item_ids = list(dict.fromkeys([*(item.item_id for item in own), *hot]))
 
-    stored = lists.get(store, request.user_id) if request.user_id and request.candidates is None else None
-    result = Result.model_validate_json(stored.result) if stored else None
-    if result:
-        result.items = _allowed(store, request, result.items, exclude, hide_seen)
-        result.request_id, result.cursor, result.fallback = str(uuid4()), None, "stored"
-    if not (result and result.items):
-        if _has_other_rules(defaults):
-            return None
-        # The release knows whether its users repeat. Here, hiding what was seen is the smaller mistake.
-        hide_seen = request.candidates is None if hide_seen is None else hide_seen
-        result = Result(
-            request_id=str(uuid4()),
-            model=store.model,
-            release=releases.live_id(store) or "",
-            user_id=request.user_id,
-            items=_allowed(store, request, _hot_items(store, request.candidates), exclude, hide_seen),
-            fallback="hot",
-        )
-    if request.shown:
-        shown = result.request_id, request.user_id, result.release, _as_logged(result)
-        log.append(store, "served", [log.served_entry(*shown, latency=waited, at=request.at, fallback=True)])
-    return result
+    shortlist = sieve.shortlist(item_ids[: len(own) + request.n + _SPARE])
+    page = shortlist.page()
+    if len(shortlist.index.ids) < len(item_ids) and len(set(page) - shortlist.disliked) < request.n:
+        shortlist = sieve.shortlist(item_ids)
+        page = shortlist.page()
+    _check_attributes(store, request, shortlist)
 
+    stored = stored if page and page[0] < len(own) else None
 
-def _has_other_rules(rules: Rules) -> bool:
-    return bool(rules.model_dump(include=set(Rules.model_fields) - _OBEYED, exclude_defaults=True))
+    def hot_item(item: int) -> ScoredItem:
+        item_id = item_ids[item]
+        score = 0.0 if stored or item in shortlist.disliked else scores.get(item_id, 0.0)
+        return ScoredItem(item_id=item_id, score=score, channels=["hot"] * (item_id in scores))
 
-
-def _hot_items(store: Store, candidates: list[str] | None) -> list[ScoredItem]:
-    scores = {item_id: 1 / place for place, item_id in enumerate(lists.hot(store), 1)}
-    item_ids = (
-        scores if candidates is None else sorted(dict.fromkeys(candidates), key=lambda i: -scores.get(i, 0))
+    result = Result(
+        request_id=str(uuid4()),
+        model=store.model,
+        release=stored.release if stored else sieve.release,
+        user_id=request.user_id,
+        items=[own[item] if item < len(own) else hot_item(item) for item in page],
+        fallback="stored" if stored else "hot",
     )
-    return [
-        ScoredItem(item_id=i, score=scores.get(i, 0.0), channels=["hot"] * (i in scores)) for i in item_ids
-    ]
+    if request.shown:
+        at = request.at if isinstance(request, ScoreRequest) else None
+        shown = result.request_id, request.user_id, result.release, _as_logged(result)
+        with _unless_full(store):
+            log.append(store, "served", [log.served_entry(*shown, latency=waited, at=at, fallback=True)])
+    return result
 
 
-def _allowed(
-    store: Store,
-    request: ScoreRequest,
-    items: list[ScoredItem],
-    exclude: set[str],
-    hide_seen: bool | list[str] | None,
-) -> list[ScoredItem]:
-    item_ids = [item.item_id for item in items]
-    barred = exclude | catalogue.unavailable(store, item_ids)
-    if hide_seen:
-        barred |= _seen(store, request, item_ids, None if hide_seen is True else hide_seen)
-    return [item for item in items if item.item_id not in barred][: request.n]
+def _stored_for(store: Store, request: RuledRequest) -> Result | None:
+    if not isinstance(request, ScoreRequest) or request.user_id is None or request.candidates is not None:
+        return None
+    stored = lists.get(store, request.user_id)
+    return Result.model_validate_json(stored.result) if stored else None
 
 
-def _seen(store: Store, request: ScoreRequest, item_ids: list[str], types: list[str] | None) -> set[str]:
-    """`types` is None for any type of event."""
-    seen = {event.item_id for event in request.events or () if types is None or event.type in types}
-    if request.user_id is None or not item_ids:
-        return seen
-    import numpy as np
+def _check_attributes(store: Store, request: RuledRequest, shortlist: Shortlist) -> None:
+    try:
+        shortlist.planner.check(request)
+    except InvalidInput:  # an item that is not at hand may have it
+        if catalogue.count(store) <= _SMALL_CATALOGUE:
+            default_rules.check(store, request)
 
-    from rankq.shared.contract.history import EVENT, SEEN, TYPE_BITS
-    from rankq.shared.store.events.events import read_histories
 
-    [history], _ = read_histories(store, [request.user_id])
-    events, older = np.frombuffer(history.events, EVENT), np.frombuffer(history.older_seen, SEEN)
-    kinds = [number for number, name in enumerate(TYPES.names(store)) if types is None or name in types]
-    hidden = np.isin(np.append(events["type"], older % 2**TYPE_BITS), kinds)
-    numbers = set(np.append(events["item"], older >> TYPE_BITS)[hidden].tolist())
-    return seen | {
-        i for i, number in zip(item_ids, ITEMS.find(store, item_ids), strict=True) if number in numbers
-    }
+@contextmanager
+def _unless_full(store: Store) -> Iterator[None]:
+    """An answer matters more than its entry in the log."""
+    with suppress(StorageError), connection.translated_errors(store):
+        yield
 
 
 def _as_logged(result: Result) -> list[ItemJson]:

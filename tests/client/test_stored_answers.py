@@ -1,0 +1,152 @@
+from collections import Counter
+
+import pytest
+
+from rankq import Client, InvalidInput, NoRelease, SimilarRequest, StorageError
+from tests.support.site import ids
+
+
+def fallback(site, user_id="u1", **fields):
+    return site.client.recommend(user_id, timeout=0, fallback=True, **fields)
+
+
+def every_list(site, job):
+    """Of u1, with no worker."""
+    similar = site.client.similar("i0", user_id="u1", n=1000, timeout=0, fallback=True)
+    return [site.client.result(job.request_id), site.client.latest("u1"), fallback(site, n=1000), similar]
+
+
+@pytest.fixture
+def repeating(site, trained):
+    """Seen items stay by default."""
+    trained.publish(site.store, trained.release.with_settings(exclude_seen=False))
+    return site
+
+
+@pytest.mark.parametrize("said", [{"type": "Not Interested"}, {"type": "rating", "value": 1}])
+def test_a_disliked_item_is_in_no_list_until_it_is_liked_again(repeating, said):
+    site, job = repeating, repeating.answer({"user_id": "u1"})
+    item_id = next(item_id for item_id in ids(job) if item_id != "i0")
+    site.client.record("u1", item_id, **said)
+    assert all(result.items and item_id not in ids(result) for result in every_list(site, job))
+    assert item_id not in ids(fallback(site, exclude_seen=False, use_defaults=False, pins=[item_id]))
+    assert ids(fallback(site, candidates=[item_id, "unknown"])) == ["unknown", item_id]
+    site.client.record("u1", item_id, type="click")
+    assert all(item_id in ids(result) for result in every_list(site, job))
+
+
+def test_a_dislike_stands_once_it_is_archived(repeating):
+    site = repeating
+    site.client.record("old", "i1", type="dislike", timestamp=1)
+    site.client.record_many({"user_id": "old", "item_id": "i2", "timestamp": 9 + n} for n in range(3_000))
+    for result in site.answer({"user_id": "old", "n": 1000}), fallback(site, "old", n=1000):
+        assert {"i1", "i2"} & set(ids(result)) == {"i2"}
+
+
+@pytest.mark.parametrize("hides", [True, False])
+def test_what_was_just_bought_is_hidden_as_the_release_says_and_an_impression_is_not(site, trained, hides):
+    trained.publish(site.store, trained.release.with_settings(exclude_seen=hides))
+    job = site.answer({"user_id": "u1"})
+    bought, shown, *_ = (item_id for item_id in ids(job) if item_id != "i0")
+    site.client.record("u1", bought, type="purchase")
+    site.client.record("u1", shown, type="impression")
+    for result in every_list(site, job):
+        assert (bought in ids(result), shown in ids(result)) == (not hides, True)
+
+
+def test_todays_default_rules_hold_in_lists_made_before_them(repeating):
+    site, job = repeating, repeating.answer({"user_id": "u1"})
+    excluded, tagged, dear, *same_maker = ids(job)[:6]
+    site.client.put_items([{"item_id": tagged, "tags": ["adult"]}, {"item_id": dear, "price": 1e6}])
+    site.client.put_items({"item_id": item_id, "maker": "one"} for item_id in same_maker)
+    site.client.set_default_rules(
+        exclude=[excluded], exclude_tags=["adult"], filters={"price": {"max": 1e5}}, caps={"maker": 1}
+    )
+    for result in every_list(site, job):
+        assert not {excluded, tagged, dear} & set(ids(result))
+        assert len(set(same_maker) & set(ids(result))) == 1
+    assert ids(fallback(site, use_defaults=False)) == ids(job)
+
+
+def test_a_result_keeps_what_its_own_request_allowed(site, trained):
+    trained.publish(site.store, trained.release.with_settings(exclude_seen=True))
+    seen = sorted({event.item_id for event in trained.events if event.user_id == "u1"})
+    site.client.put_items({"item_id": item.item_id, "maker": "one"} for item in trained.items)
+    site.client.set_default_rules(exclude=["i1"], caps={"maker": 100})
+    for fields in (
+        {"use_defaults": False},
+        {"exclude_seen": False},
+        {"candidates": [*seen, "unknown"]},
+        {"caps": {"maker": 1}, "pins": ["i100", "i101"], "exclude_seen": False},
+        {"cursor": site.answer({"user_id": "u1"}).cursor},
+    ):
+        for request in {"user_id": "u1", "n": 200, **fields}, SimilarRequest(item_id="i2", user_id="u1"):
+            job = site.client.enqueue(request)
+            site.drain()
+            assert site.client.result(job).model_dump() == job.return_value()
+            assert job.return_value()["items"]
+
+
+def test_the_fallback_filters_and_fills_from_the_hot_list(repeating, trained):
+    site, stored = repeating, repeating.answer({"user_id": "u1"})
+    items = {item.item_id: item for item in trained.items}
+    both = list(dict.fromkeys([*ids(stored), *trained.release.settings.hot]))
+    brand = items[both[0]].brand
+    of_brand = [item_id for item_id in both if items[item_id].brand == brand]
+    assert len(of_brand) > len(set(of_brand) & set(ids(stored)))
+    assert ids(fallback(site, filters={"brand": brand}, n=120)) == of_brand
+    assert ids(fallback(site, filters={}, boosts={both[-1]: 9})) == ids(stored)
+    assert ids(fallback(site, require_tags=["none has it"])) == []
+    assert ids(fallback(site, cursor=stored.cursor)) == both[10:20]
+
+    filled = fallback(site, exclude=both[1:100])
+    assert (filled.fallback, ids(filled)) == ("stored", [both[0], *both[100:109]])
+    assert [item.score for item in filled.items] == [stored.items[0].score] + [0] * 9
+    capped = Counter(items[item_id].brand for item_id in ids(fallback(site, caps={"brand": 1}, n=120)))
+    assert capped == Counter({item.brand for item in trained.items})
+
+
+def test_the_fallback_for_similar_items_is_the_hot_list_without_the_item(site, trained):
+    first, *others = trained.release.settings.hot
+    result = site.client.similar(first, timeout=0, fallback=True)
+    assert (result.fallback, ids(result)) == ("hot", others[:10])
+
+
+def test_a_fallback_tells_a_wrong_attribute_from_a_rare_one(site):
+    site.client.put_items([{"item_id": "cold", "colour": "red"}])
+    assert ids(fallback(site, filters={"colour": "red"})) == []
+    with pytest.raises(InvalidInput, match="Did you mean 'colour'"):
+        fallback(site, caps={"color": 1})
+
+
+@pytest.mark.parametrize(
+    ("rules", "length"),
+    [
+        ({"boosts": [{"filters": {"sale": True}, "factor": 2}]}, 10),
+        ({"boosts": [{"filters": {"sale": {"min": 1}}, "factor": 2}]}, 10),
+        ({"caps": {"sale": 1}}, 10),
+        ({"filters": {"sale": {"min": 1}}}, 0),
+    ],
+)
+def test_a_default_rule_outlasts_its_attribute(site, trained, rules, length):
+    site.client.put_items([{"item_id": "i1", "sale": 1}])
+    site.client.set_default_rules(**rules)
+    site.client.put_items([{"item_id": "i1", "sale": None}])
+    trained.publish(site.store)
+    lists = site.answer({"user_id": "u1"}), site.client.latest("u1"), fallback(site)
+    assert [len(result.items) for result in lists] == [length] * 3
+    with pytest.raises(InvalidInput, match="'sale'"):
+        site.answer(rules)
+
+
+def test_a_full_redis_still_gives_stored_lists(site):
+    ahead = site.answer({"user_id": "u1", "shown": False})
+    site.redis.config_set("maxmemory", 1)
+    client = Client(site.redis)
+    with pytest.raises(StorageError, match="full"):
+        client.recommend("u1")
+    assert client.latest("u1") == ahead
+    assert client.recommend("u1", fallback=True).items == ahead.items
+    assert len(client.similar("i1", fallback=True).items) == 10
+    with pytest.raises(NoRelease):
+        client.recommend("u1", model="other", fallback=True)
