@@ -20,27 +20,27 @@ from rankq.shared.contract.messages.requests import (
     SimilarRequest,
 )
 from rankq.shared.contract.settings import Settings
-from rankq.shared.store import connection, lists
-from rankq.shared.store.metrics import log
+from rankq.shared.store import connection, delivery
+from rankq.shared.store.jobs import erasing
 
 if TYPE_CHECKING:
     from rankq.worker.scoring import Scorer
 
 
 def score(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(ScoreRequest.checked(request))
+    return _serve(ScoreRequest, request)
 
 
 def similar(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(SimilarRequest.checked(request))
+    return _serve(SimilarRequest, request)
 
 
 def rank(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(RankRequest.checked(request))
+    return _serve(RankRequest, request)
 
 
 def explain(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(ExplainRequest.checked(request))
+    return _serve(ExplainRequest, request)
 
 
 @lru_cache(maxsize=1)
@@ -51,20 +51,22 @@ def _scorer(server: Any) -> "Scorer":
     return Scorer(connection.connect(server))
 
 
-def _serve(request: Request) -> dict[str, Any]:
-    from rankq.shared.store.events.events import read_histories
-
+def _serve(kind: type[Request], fields: Mapping[str, Any]) -> dict[str, Any]:
     job = get_current_job()
     scorer = _scorer(job.connection if job else Settings.read().redis_url)
-    store = scorer.store.of(request.model)
-    if request.user_id is not None and read_histories(store, [request.user_id])[0][0].forgotten:
-        request = request.without_user()
-    scorer.releases.refresh_all()
-    scored, request_id = scorer.score_one(request), str(uuid4())
-    value = scored.to_json(request_id)
-    if request.user_id is not None and (packed := scored.stored_list(value)):
-        lists.put(store, [(request.user_id, packed)])
-    if entry := scored.log_entry(request_id, latency=None):
-        log.append(store, "served", [entry])
-    returned: dict[str, Any] = orjson.loads(value)
+    try:
+        request = kind.checked(fields)
+        scorer.releases.refresh_all()
+        result = _answer(scorer, request) or _answer(scorer, request.without_user())
+    finally:
+        if job and erasing.forgotten_in(scorer.store, job.data):
+            erasing.strip(job, scorer.store.redis)
+    returned: dict[str, Any] = orjson.loads(result)
     return returned
+
+
+def _answer(scorer: "Scorer", request: Request) -> bytes:
+    """Empty if the user is forgotten."""
+    answer = scorer.score_one(request).delivery(str(uuid4()))
+    [written] = delivery.write(scorer.store.of(request.model), [answer])
+    return answer.result if written else b""

@@ -151,6 +151,4 @@ def _success(job: Claimed, scored: Answered, latency: float) -> finishing.Succes
     # An id that the producer chose may come again, or name the user.
     if job.answered_before or not layout.UUID.fullmatch(request_id):
         request_id = str(uuid4())
-    value = scored.to_json(request_id)
-    entry = scored.log_entry(request_id, latency)
-    return finishing.Success(job, value, scored.request.user_id, scored.stored_list(value), entry)
+    return finishing.Success(job, scored.delivery(request_id, latency))

@@ -4,10 +4,11 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import compress
 from uuid import uuid4
 
 from rankq.shared.contract.messages.requests import ScoreRequest
-from rankq.shared.store import lists
+from rankq.shared.store import delivery
 from rankq.shared.store.events import events
 from rankq.worker.scoring import Scorer
 
@@ -23,15 +24,13 @@ def store_all_lists(scorer: Scorer, n: int) -> Iterator[list[bytes]]:
 
     def answer(user_ids: list[str]) -> list[bytes]:
         requests = [template.model_copy(update={"user_id": user_id}) for user_id in user_ids]
-        results = []
+        deliveries = []
         for outcome in scorer.score(requests):
             if isinstance(outcome, Exception):
                 raise outcome
-            results.append(outcome.to_json(str(uuid4())))
-        lists.put(
-            store, [(u, lists.pack(result, shown=False)) for u, result in zip(user_ids, results, strict=True)]
-        )
-        return results
+            # To replace the stored lists is what was asked for, whatever their length.
+            deliveries.append(outcome.delivery(str(uuid4()))._replace(replaces=True))
+        return [one.result for one in compress(deliveries, delivery.write(store, deliveries))]
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:

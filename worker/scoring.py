@@ -21,12 +21,16 @@ from rankq.shared.contract.messages.requests import (
 from rankq.shared.contract.messages.results import Answer
 from rankq.shared.serving.recommender import Recommender
 from rankq.shared.store import lists
+from rankq.shared.store.delivery import Delivery
 from rankq.shared.store.events import events
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.worker.release_cache import Lineup, Loaded, ReleaseCache
 
 _NO_HISTORY = History()
+# A shorter list, or one for an earlier moment, does not replace the user's stored list.
+_FULL_LIST = 10
+_PRESENT_SECONDS = 60
 
 
 class Answered(NamedTuple):
@@ -50,21 +54,18 @@ class Answered(NamedTuple):
             }
         )
 
-    def stored_list(self, result: bytes) -> bytes:
-        """What to keep for `latest`, if anything."""
-        request = self.request
-        return (
-            lists.pack(result, request.shown) if type(request) is ScoreRequest and request.is_plain() else b""
-        )
-
-    def log_entry(self, request_id: str, latency: float | None) -> bytes:
-        """The impressions, if there are any yet."""
-        request = self.request
-        if not (request.shown and isinstance(self.answer, Answer)):
-            return b""
+    def delivery(self, request_id: str, latency: float | None = None) -> Delivery:
+        """The result, with the list to keep for `latest` and the impressions to log, if any."""
+        request, result = self.request, self.to_json(request_id)
         at = request.at if isinstance(request, ScoreRequest) else None
-        items = self.answer.items
-        return log.served_entry(request_id, request.user_id, self.release, items, latency=latency, at=at)
+        stored_list = entry = b""
+        if type(request) is ScoreRequest and request.is_plain():
+            stored_list = lists.pack(result, request.shown)
+        if request.shown and isinstance(self.answer, Answer):
+            items = self.answer.items
+            entry = log.served_entry(request_id, request.user_id, self.release, items, latency=latency, at=at)
+        replaces = request.n >= _FULL_LIST and (at is None or at > time.time() - _PRESENT_SECONDS)
+        return Delivery(result, request.user_id, stored_list, replaces, entry)
 
 
 class Scorer:

@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 import redis
@@ -15,6 +15,9 @@ from rankq.shared.contract.errors import InvalidInput, RankqError, RedisUnavaila
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL
 from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store.keys import Store
+
+if TYPE_CHECKING:
+    from rankq.shared.store.replies import BytesRedis
 
 RETRY_SECONDS = 5.0  # which covers a restart
 _PLAIN_REPLIES = {"decode_responses": False, "protocol": None, "legacy_responses": True, "encoding": "utf-8"}
@@ -97,7 +100,7 @@ def translate(error: redis.RedisError, store: Store | None = None) -> RankqError
     return StorageError(f"{server} refused a command: {cause}.")
 
 
-def _from_url(url: str) -> redis.Redis:
+def _from_url(url: str) -> "BytesRedis":
     try:
         parts = urlsplit(url)
         if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
@@ -114,13 +117,13 @@ def _from_url(url: str) -> redis.Redis:
     return _suited(server)
 
 
-def _suited(server: redis.Redis) -> redis.Redis:
+def _suited(server: redis.Redis) -> "BytesRedis":
     """rankq needs retries, and bytes in redis-py's default shapes. The app's own object is left as it is."""
     options = server.get_connection_kwargs()
     is_plain = all(options.get(name, value) == value for name, value in _PLAIN_REPLIES.items())
-    if is_plain and (isinstance(server, _Own) or server.get_retry()):
-        return server
-    pool: Any = copy.copy(server.connection_pool)
-    pool.connection_kwargs = options | _PLAIN_REPLIES
-    pool.reset()
-    return _Own(connection_pool=pool)
+    if not (is_plain and (isinstance(server, _Own) or server.get_retry())):
+        pool: Any = copy.copy(server.connection_pool)
+        pool.connection_kwargs = options | _PLAIN_REPLIES
+        pool.reset()
+        server = _Own(connection_pool=pool)
+    return cast("BytesRedis", server)

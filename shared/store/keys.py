@@ -3,18 +3,21 @@
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha1
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redis.exceptions import NoScriptError
 
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL
 
+if TYPE_CHECKING:
+    from rankq.shared.store.replies import BytesRedis
+
 
 @dataclass(frozen=True)
 class Store:
-    """One model's part of a Redis. Replies are bytes."""
+    """One model's part of a Redis."""
 
-    redis: Any
+    redis: "BytesRedis"
     prefix: str = "rankq"
     model: str = DEFAULT_MODEL
 

@@ -1,25 +1,17 @@
 """Each user's stored list, which `latest` reads, and the hot list that fallbacks end on."""
 
 import zlib
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
-from rankq.shared.store import models, tombstones
+from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 
 KEPT_SECONDS = 30 * 86_400
 _SHOWN, _AHEAD = b"s", b"a"
 
-_PUT = f"""
-for place = 2, #KEYS do
-  if redis.call('SISMEMBER', KEYS[1], ARGV[2 * place - 3]) == 0 then
-    redis.call('SET', KEYS[place], ARGV[2 * place - 2], 'EX', {KEPT_SECONDS})
-  end
-end
-"""
 _MARK_SHOWN = f"""{log.APPEND_LUA}
 if redis.call('GET', KEYS[1]) == ARGV[1] then
   redis.call('SETRANGE', KEYS[1], 0, '{_SHOWN.decode()}')
@@ -48,13 +40,6 @@ def pack(result: bytes, shown: bool) -> bytes:
     # A small window and table: setting up the default ones takes longer than compressing a list.
     packer = zlib.compressobj(1, zlib.DEFLATED, 10, 3)
     return (_SHOWN if shown else _AHEAD) + packer.compress(result) + packer.flush()
-
-
-def put(store: Store, packed_by_user: Sequence[tuple[str, bytes]]) -> None:
-    """A forgotten user's is not stored."""
-    keys = [tombstones.key(store), *(key(store, user_id) for user_id, _ in packed_by_user)]
-    arguments = [part for user_id, packed in packed_by_user for part in (tombstones.member(user_id), packed)]
-    store.run(_PUT, len(keys), *keys, *arguments)
 
 
 def get(store: Store, user_id: str) -> StoredList | None:

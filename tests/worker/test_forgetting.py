@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
-from rq import Queue
+import pytest
+from rq import Callback, Queue, RateLimit, Retry, SimpleWorker
 
+from rankq import NoRelease
 from tests.support.site import SCORE, everything_in, in_thread
 
 USER = "zoë-quokka"
@@ -79,3 +81,42 @@ def test_a_long_queue_is_read_to_its_head(site):
     site.client.enqueue_many([{"user_id": USER if number % 1000 == 0 else "u1"} for number in range(4_500)])
     site.client.forget(USER)
     assert not any(TRACES in site.redis.hget(f"rq:job:{job_id}", "data") for job_id in site.queue.job_ids)
+
+
+def test_a_job_that_fails_after_the_user_was_forgotten_keeps_its_error_and_loses_the_id(site):
+    site.client.forget(USER)
+    queue, request = site.queue, {"user_id": USER, "model": "untrained"}
+    untrained = site.client.enqueue(request)
+    queue.enqueue(SCORE, request, meta=request, retry=Retry(1))
+    queue.enqueue(SCORE, request, retry=Retry(1, interval=3_600))
+    queue.enqueue(SCORE, request | {"n": USER})
+    queue.enqueue(SCORE, request, on_success=Callback(print))
+    queue.enqueue(SCORE, USER)
+    Queue("rankq", site.redis).enqueue(SCORE, request)
+    other = queue.enqueue(SCORE, {"user_id": "u1", "n": 0})
+    site.drain()
+    assert TRACES not in everything_in(site.redis)
+    with pytest.raises(NoRelease):
+        site.client.result(untrained.id)
+    assert queue.fetch_job(other.id).args == [{"user_id": "u1", "n": 0}]
+
+
+def test_a_stock_worker_keeps_no_forgotten_id_either(site):
+    site.client.forget(USER)
+    answered = site.queue.enqueue(SCORE, {"user_id": USER}, meta={"for": USER})
+    failed = site.queue.enqueue(SCORE, {"user_id": USER, "model": "untrained"})
+    SimpleWorker([site.queue], connection=site.redis, serializer="json").work(burst=True)
+    assert (site.client.result(answered.id).user_id, failed.get_status()) == (None, "failed")
+    assert TRACES not in everything_in(site.redis)
+
+
+@pytest.mark.parametrize(("key", "answered"), [("everyone", 3), (f"user:{USER}", 0)])
+def test_jobs_that_wait_for_a_rate_limit_lose_the_id(site, key, answered):
+    for _ in range(3):
+        site.queue.enqueue(SCORE, {"user_id": USER}, rate_limit=RateLimit(key, 1))
+    others = [site.queue.enqueue(SCORE, {"user_id": "u1"}, rate_limit=RateLimit("everyone", 1))]
+    site.client.forget(USER)
+    assert TRACES not in everything_in(site.redis)
+    site.drain()
+    assert site.client.result(others[0].id).user_id == "u1"
+    assert len(site.logged()) == answered + 1

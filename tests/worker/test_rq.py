@@ -162,3 +162,11 @@ def test_rq_lists_suspends_and_shuts_down_the_worker(site, redis_url):
         send_shutdown_command(site.redis, listed.name)
         eventually(lambda: not thread.is_alive())
     assert Worker.all(site.redis) == []
+
+
+def test_no_script_is_sent_twice(site):
+    def texts_sent():
+        site.answer({"user_id": "u1"})
+        return site.redis.info("commandstats")["cmdstat_eval"]["calls"]
+
+    assert texts_sent() == texts_sent()

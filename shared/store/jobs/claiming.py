@@ -7,6 +7,7 @@ there as `job id:lease` and never expires: RQ's own clean-up would fail it, wher
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from redis.exceptions import NoScriptError
 from rq.queue import Queue
 from rq.suspension import WORKERS_SUSPENDED
 
@@ -15,7 +16,7 @@ from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST
 from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store.jobs import layout
-from rankq.shared.store.keys import Store
+from rankq.shared.store.keys import Store, digest
 
 LEASE_SECONDS = 3
 MOST_DEATHS = 5
@@ -123,13 +124,15 @@ class JobBatch(NamedTuple):
 def claim(store: Store, queues: list[str], worker: str, number: int, wait: float = 0.0) -> JobBatch:
     """Take what is there, earlier queues first. `wait` is for the first queue to hold a job."""
     lease = f"{worker}-{number}"
-    keys = layout.lease_key(store, worker), WORKERS_SUSPENDED
+    arguments = layout.lease_key(store, worker), WORKERS_SUSPENDED, lease, worker, layout.stamp(), *queues
     with store.redis.pipeline(transaction=False) as pipe:
         if wait:
             _wait_for_job(pipe, queues[0], wait)
-        pipe.eval(_CLAIM, 2, *keys, lease, worker, layout.stamp(), *queues)
+        pipe.evalsha(digest(_CLAIM), 2, *arguments)
         *waited, claimed = pipe.execute(raise_on_error=False)
-    if isinstance(claimed, Exception):
+    if isinstance(claimed, NoScriptError):
+        claimed = store.run(_CLAIM, 2, *arguments)
+    elif isinstance(claimed, Exception):
         raise claimed
     rows, dropped, suspended = claimed
     # A full Redis refuses the wait but runs the claim, whose jobs must not be thrown away.

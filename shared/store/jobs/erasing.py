@@ -1,17 +1,20 @@
 """Taking a user's id out of every job, whoever enqueued it and wherever it stands."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from rq.job import Job
 from rq.queue import Queue
+from rq.rate_limit import RateLimitRegistry
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.requests import Request
+from rankq.shared.store import tombstones
 from rankq.shared.store.jobs import layout
+from rankq.shared.store.jobs.mentions import Mentions, possible_users
 from rankq.shared.store.keys import Store
 
 _PAGE = 200
@@ -47,29 +50,29 @@ def forget(store: Store, user_ids: Collection[str]) -> None:
 
     The tombstones must be in place: they stop the jobs that workers hold. It reads every job in Redis.
     """
-    spellings = {
-        s for one in user_ids for s in (one.encode(), to_json(one)[1:-1], json.dumps(one)[1:-1].encode())
-    }
-    word = re.compile(rb"(?<![^\W_])(%b)(?![^\W_])" % b"|".join(map(re.escape, spellings)))
+    mentions = Mentions(user_ids)
     for name in layout.known_queues(store):
         queue = layout.rq_queue(store, name)
         doomed = set()
         for job_id, data in _payloads(store, queue):
             try:
                 data = calls.inflate(data)
-                if not any(spelling in data for spelling in spellings):
+                if not mentions.anywhere(data):
                     continue
                 request = calls.decode(data)
             except InvalidInput:
-                if _names_user(data, user_ids, word):
+                if mentions.in_invalid(data):
                     doomed.add(job_id)
                 continue
-            if request.user_id in user_ids:
-                named_after = word.search(job_id) and not layout.UUID.fullmatch(job_id.decode("latin-1"))
-                if named_after or not anonymise(store, job_id, request):
-                    doomed.add(job_id)
+            if request.user_id in user_ids and (
+                _is_named_after(store, job_id, mentions) or not anonymise(store, job_id, request)
+            ):
+                doomed.add(job_id)
         for job_id in doomed:
             _delete(store, queue, job_id)
+    for limit in RateLimitRegistry.all(store.redis):
+        if mentions.as_word(limit.key.encode()):
+            limit.cleanup()  # which deletes one that has no jobs
 
 
 def anonymise(store: Store, job_id: bytes, request: Request) -> bool:
@@ -78,16 +81,38 @@ def anonymise(store: Store, job_id: bytes, request: Request) -> bool:
     return bool(store.run(_ANONYMISE, 0, job_id, data, calls.FUNCTIONS[type(request)]))
 
 
-def _names_user(data: bytes, user_ids: Collection[str], word: re.Pattern[bytes]) -> bool:
-    """For a payload that is no valid request. One that plainly names another user is left alone."""
+def forgotten_in(store: Store, payload: bytes) -> set[str]:
+    """The forgotten users that a job names. It may have been enqueued after they were forgotten."""
+    with suppress(InvalidInput):
+        payload = calls.inflate(payload)
+    return tombstones.among(store, possible_users(payload))
+
+
+def strip(job: Job, connection: Any) -> None:
+    """Take the user out of a job that a worker holds: in Redis, and in the object that RQ saves later."""
     try:
-        _, _, [fields], _ = from_json(data)
-        return str(fields["user_id"]) in user_ids
-    except (ValueError, TypeError, KeyError):
-        # In a pickle, a letter of the format can touch the id.
-        return bool(word.search(data)) or (
-            not data.startswith(b"[") and any(one.encode() in data for one in user_ids)
-        )
+        request = calls.decode(job.data)
+        job.data, job.description = calls.encode(request.without_user()), calls.FUNCTIONS[type(request)]
+    except InvalidInput:
+        job.data, job.description = b"null", "An invalid job of a forgotten user"
+    job.meta = {}
+    connection.hset(job.key, mapping={"data": job.data, "description": job.description})
+    connection.hdel(job.key, "meta")
+    connection.delete(layout.RESULTS_PREFIX + job.id)
+
+
+def without_ids(reason: str, user_ids: Collection[str]) -> str:
+    """An error's text may quote the request."""
+    for user_id in user_ids:
+        reason = re.sub(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])", "(forgotten)", reason)
+    return reason
+
+
+def _is_named_after(store: Store, job_id: bytes, mentions: Mentions) -> bool:
+    """By its own id, or by its rate limit's key."""
+    own = b"" if layout.UUID.fullmatch(job_id.decode("latin-1")) else job_id
+    limit = store.redis.hget(layout.job_key(job_id), "rate_limit_key") or b""
+    return mentions.as_word(own) or mentions.as_word(limit)
 
 
 def _registries(queue: Queue) -> list[Any]:
@@ -107,6 +132,7 @@ def _job_ids(store: Store, queue: Queue) -> Iterator[list[bytes]]:
     registries = _registries(queue)
     for registry in queue.failed_job_registry, *registries[-3:]:
         yield from _members(store, registry.key)
+    yield from _held_back(store, queue)
     # From the tail, since workers shorten the head.
     end = -1
     while page := store.redis.lrange(queue.key, end - 10 * _PAGE + 1, end):
@@ -115,6 +141,17 @@ def _job_ids(store: Store, queue: Queue) -> Iterator[list[bytes]]:
     yield [member.rpartition(b":")[0] for member in store.redis.zrange(registries[0].key, 0, -1)]
     for registry in registries[1:]:
         yield from _members(store, registry.key)
+
+
+def _held_back(store: Store, queue: Queue) -> Iterator[list[bytes]]:
+    """The jobs that wait for a rate limit, which the app's own queues may share."""
+    for limit in RateLimitRegistry.all(store.redis):
+        for job_ids in _members(store, limit.rate_limited_key):
+            with store.redis.pipeline(transaction=False) as pipe:
+                for job_id in job_ids:
+                    pipe.hget(layout.job_key(job_id), "origin")
+                origins = pipe.execute(raise_on_error=False)
+            yield [one for one, origin in zip(job_ids, origins, strict=True) if origin == queue.name.encode()]
 
 
 def _members(store: Store, key: str) -> Iterator[list[bytes]]:
@@ -134,7 +171,7 @@ def _payloads(store: Store, queue: Queue) -> Iterator[tuple[bytes, bytes]]:
 
 def _delete(store: Store, queue: Queue, job_id: bytes) -> None:
     key = layout.job_key(job_id)
-    status, lease = store.redis.hmget(key, "status", layout.LEASE)
+    status, lease, limit = store.redis.hmget(key, "status", layout.LEASE, "rate_limit_key")
     with store.redis.pipeline(transaction=False) as pipe:
         pipe.delete(key, layout.RESULTS_PREFIX.encode() + job_id)
         if status == b"queued":
@@ -142,3 +179,5 @@ def _delete(store: Store, queue: Queue, job_id: bytes) -> None:
         for registry in _registries(queue):
             pipe.zrem(registry.key, job_id, b"%b:%b" % (job_id, lease or b""))
         pipe.execute()
+    if limit:
+        RateLimitRegistry(limit.decode(), store.redis).cancel(job_id.decode(errors="replace"))

@@ -18,48 +18,45 @@ from rq.serializers import JSONSerializer
 
 from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST
-from rankq.shared.store import lists, tombstones
-from rankq.shared.store.jobs import layout
+from rankq.shared.store import delivery
+from rankq.shared.store.jobs import erasing, layout
 from rankq.shared.store.jobs.claiming import Claimed, JobBatch
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log
 
 logger = logging.getLogger("rankq")
 
 _FORGOTTEN, _SEQUEL = 1, 2
 _SEQUEL_SECONDS = 30
+_ARGUMENTS = 4 + delivery.ARGUMENTS  # of each job
 _LONGEST_TTL = 2**31  # a larger one would fail a write halfway
 
 _FINISH = (
     layout.LUA
-    + log.APPEND_LUA
+    + delivery.LUA
     + f"""
-local tombstones, served, log_state = KEYS[1], KEYS[2], KEYS[3]
 local queue, lease, worker, started_at, ended_at = unpack(ARGV, 1, 5)
 local started, finished, now = STARTED .. queue, FINISHED .. queue, tonumber(call('TIME')[1])
 -- A full Redis refuses a script whose first write needs memory, and then no queue could drain.
 call('ZREMRANGEBYSCORE', finished, 0, 0)
 local notes, answered = {{}}, 0
-for at = 6, #ARGV, 8 do
-  local id, value, ttl, sequel, user, list_key, list, entry = unpack(ARGV, at, at + 7)
+for at = 6, #ARGV, {_ARGUMENTS} do
+  local id, value, ttl, sequel = unpack(ARGV, at, at + 3)
   local job, results, member = JOB .. id, RESULTS .. id, id .. ':' .. lease
   local state = call('HMGET', job, 'status', LEASE)
   if state[1] ~= 'started' or state[2] ~= lease then
     call('ZREM', started, member)
-  elseif user ~= '' and call('SISMEMBER', tombstones, user) == 1 then
-    notes[#notes + 1] = {{(at - 6) / 8, {_FORGOTTEN}}}
+  elseif not deliver(at + 4) then
+    notes[#notes + 1] = {{(at - 6) / {_ARGUMENTS}, {_FORGOTTEN}}}
   else
     answered = answered + 1
     call('HSET', job, 'status', 'finished', 'started_at', started_at, 'ended_at', ended_at,
       ANSWERED, '1', DEATHS, '0')
     call('XADD', results, 'MAXLEN', '~', '10', '*', 'type', '{Result.Type.SUCCESSFUL.value}',
       'worker_name', worker, 'return_value', value)
-    if list ~= '' then call('SET', list_key, list, 'EX', '{lists.KEPT_SECONDS}') end
-    if entry ~= '' then log_append(served, log_state, entry) end
     local seconds = tonumber(ttl)
     if sequel == '1' or call('EXISTS', job .. DEPENDENTS) == 1 then
       -- It stays in the started registry until the rest is done, so that a crash cannot skip that.
-      notes[#notes + 1] = {{(at - 6) / 8, {_SEQUEL}}}
+      notes[#notes + 1] = {{(at - 6) / {_ARGUMENTS}, {_SEQUEL}}}
       if seconds >= 0 and seconds < {_SEQUEL_SECONDS} then ttl = '{_SEQUEL_SECONDS}' end
     else
       call('ZREM', started, member)
@@ -81,10 +78,7 @@ return {{answered, notes}}
 
 class Success(NamedTuple):
     job: Claimed
-    value: bytes  # JSON
-    user_id: str | None
-    stored_list: bytes  # or empty
-    log_entry: bytes  # or empty
+    answer: delivery.Delivery
 
 
 def finish(
@@ -95,19 +89,15 @@ def finish(
     Returns how many were written, and the jobs that were not because their user is forgotten.
     """
     arguments: list[str | bytes | int] = [queue, batch.lease, batch.worker, batch.started_at, layout.stamp()]
-    for job, value, user_id, stored_list, log_entry in successes:
+    for job, answer in successes:
         arguments += (
             job.id,
-            b2a_base64(value, newline=False),
+            b2a_base64(answer.result, newline=False),
             min(int(job.result_ttl or DEFAULT_RESULT_TTL), _LONGEST_TTL),
             int(job.has_sequel),
-            b"" if user_id is None else tombstones.member(user_id),
-            lists.key(store, user_id) if user_id is not None and stored_list else b"",
-            stored_list,
-            log_entry,
+            *delivery.arguments(store, answer),
         )
-    keys = tombstones.key(store), log.served_key(store), log.state_key(store)
-    answered, notes = store.run(_FINISH, len(keys), *keys, *arguments)
+    answered, notes = store.run(_FINISH, 3, *delivery.keys(store), *arguments)
     for place, note in notes:
         if note == _SEQUEL:
             run_sequel(store, queue, successes[place].job.id, batch.lease)
@@ -125,16 +115,20 @@ def fail(store: Store, batch: JobBatch, claimed: Claimed, reason: str) -> None:
         job, damaged = _salvage(pipe, store, key)
         job.origin, job.ended_at = queue.name, datetime.now(UTC)
         job.failure_ttl = job.failure_ttl and min(job.failure_ttl, _LONGEST_TTL)
+        # A `forget` that comes after this look changes the job, and so the transaction starts again.
+        forgotten = erasing.forgotten_in(store, claimed.data or job.data)
         pipe.multi()
         if damaged:
             pipe.delete(key)
+        if forgotten:
+            erasing.strip(job, pipe)
         pipe.hdel(key, layout.DEATHS, layout.AWAITED)
         if job.should_retry:
             # RQ writes one field outside the pipeline, which would undo the transaction.
             job.connection = pipe
             job.retry(queue, pipe)
         else:
-            record_job_failure(job, reason, pipe)
+            record_job_failure(job, erasing.without_ids(reason, forgotten), pipe)
 
     store.redis.transaction(write, key)
     run_sequel(store, claimed.queue, claimed.id, batch.lease)

@@ -108,10 +108,10 @@ def queue_state(store: Store, name: str) -> QueueState:
     queue = layout.rq_queue(store, name)
     workers = store.redis.smembers(WORKERS_BY_QUEUE_KEY % name)
     first = store.redis.lindex(queue.key, 0)
-    enqueued_at = first and store.redis.hget(layout.job_key(first), "enqueued_at")
+    enqueued_at = (first and store.redis.hget(layout.job_key(first), "enqueued_at")) or b""
     try:
         oldest = max(time.time() - datetime.fromisoformat(enqueued_at.decode()).timestamp(), 0.0)
-    except (AttributeError, ValueError):  # an empty queue, or a job that the worker will drop or fail
+    except ValueError:  # an empty queue, or a job that the worker will drop or fail
         oldest = 0.0
     return QueueState(
         name,

@@ -1,5 +1,6 @@
 """What some worker must do every second: requeue the jobs of dead workers, and enqueue those now due."""
 
+from rq.rate_limit import RateLimitRegistry
 from rq.worker_registration import clean_worker_registry
 
 from rankq.shared.store.jobs import finishing, layout
@@ -70,3 +71,5 @@ def tidy(store: Store, queue_name: str) -> None:
     queue.failed_job_registry.cleanup()
     queue.ready_job_registry.cleanup()
     clean_worker_registry(queue)
+    for limit in RateLimitRegistry.all(store.redis):
+        limit.cleanup()

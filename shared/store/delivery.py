@@ -1,0 +1,54 @@
+"""The one way that an answer leaves its traces: the user's stored list, and the log of impressions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rankq.shared.store import lists, tombstones
+from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import log
+
+ARGUMENTS = 5  # of each delivery
+
+# For scripts whose first keys are `keys`. `deliver` reads its arguments from ARGV[at] on.
+LUA = f"""{log.APPEND_LUA}
+local function deliver(at)
+  local user, list_key, list, replaces, entry = unpack(ARGV, at, at + {ARGUMENTS - 1})
+  if user ~= '' and redis.call('SISMEMBER', KEYS[1], user) == 1 then return false end
+  if list ~= '' and (replaces == '1' or redis.call('EXISTS', list_key) == 0) then
+    redis.call('SET', list_key, list, 'EX', '{lists.KEPT_SECONDS}')
+  end
+  if entry ~= '' then log_append(KEYS[2], KEYS[3], entry) end
+  return true
+end
+"""
+_WRITE = f"""{LUA}
+local written = {{}}
+for at = 1, #ARGV, {ARGUMENTS} do written[#written + 1] = deliver(at) and 1 or 0 end
+return written
+"""
+
+
+class Delivery(NamedTuple):
+    result: bytes  # JSON
+    user_id: str | None
+    stored_list: bytes = b""
+    replaces: bool = True  # or else the list only fills an empty place
+    log_entry: bytes = b""
+
+
+def keys(store: Store) -> tuple[str, ...]:
+    return tombstones.key(store), log.served_key(store), log.state_key(store)
+
+
+def arguments(store: Store, delivery: Delivery) -> tuple[str | bytes | int, ...]:
+    _, user_id, stored_list, replaces, log_entry = delivery
+    if user_id is None:
+        return b"", b"", b"", 0, log_entry
+    list_key = lists.key(store, user_id) if stored_list else b""
+    return tombstones.member(user_id), list_key, stored_list, int(replaces), log_entry
+
+
+def write(store: Store, deliveries: Sequence[Delivery]) -> list[bool]:
+    """For answers that end no job of ours. False where the user is forgotten, and nothing was written."""
+    flat = [part for delivery in deliveries for part in arguments(store, delivery)]
+    return list(map(bool, store.run(_WRITE, 3, *keys(store), *flat)))

@@ -1,0 +1,34 @@
+"""Which answers become the user's stored list, under either kind of worker."""
+
+import time
+
+import pytest
+
+from rankq.worker import jobs, precompute
+
+
+@pytest.fixture(params=["batch", "stock"])
+def ask(request, site):
+    def answer(**fields):
+        fields["user_id"] = "u1"
+        return (
+            site.answer(fields).request_id if request.param == "batch" else jobs.score(fields)["request_id"]
+        )
+
+    return answer
+
+
+def test_a_short_or_backdated_list_fills_an_empty_place_and_replaces_nothing(site, ask):
+    first = ask(n=1)
+    ask(n=9)
+    ask(at=time.time() - 300)
+    assert site.client.latest("u1").request_id == first
+    for fields in {}, {"at": time.time() - 5}, {"n": 30}:
+        assert ask(**fields) == site.client.latest("u1").request_id
+    assert len(site.logged()) == 6
+
+
+def test_lists_computed_ahead_replace_stored_ones_at_any_length(site):
+    site.answer({"user_id": "u1"})
+    list(precompute.store_all_lists(site.worker.scorer, n=3))
+    assert len(site.client.latest("u1").items) == 3
