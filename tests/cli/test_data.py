@@ -1,7 +1,10 @@
+import io
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
+from rankq.cli.data import run_import
 from rankq.trainer.evaluation import gate
 from tests.support.store_contents import events_of, everything
 
@@ -71,3 +74,10 @@ def test_the_report_gives_each_types_grade_by_the_models_grades_and_scale(
         "poke: 1 with grade 7 (set by --grades)",
         "refund: 1 with grade 0 (takes back a like)",
     ]
+
+
+def test_the_report_reaches_a_terminal_that_knows_only_ascii(store, tmp_path):
+    (tmp_path / "events.csv").write_text("user,item,type\nu,a,vidéo\n", "utf-8")
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    run_import(store, [tmp_path / "events.csv"], console=Console(file=terminal))
+    assert rb"type vid\xe9o: 1 with grade 1" in terminal.buffer.getvalue()

@@ -98,7 +98,9 @@ def run_import(
         reports = import_data(store, files, grades, progress)
     for report in reports:
         for line in _describe(report):
-            console.print(printable(line), soft_wrap=True)
+            # A terminal that lacks a type's letters must not stop a training.
+            shown = printable(line).encode(console.encoding, "backslashreplace").decode(console.encoding)
+            console.print(shown, soft_wrap=True)
     return reports
 
 
