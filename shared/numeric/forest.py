@@ -6,8 +6,8 @@ each moves all the rows that stand at its root, with no branch. Leaves add up in
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -38,16 +38,26 @@ _BLOCK = 4 * LANES  # rows whose bytes stay in the first-level cache
 _FOUR_TIMES = 0x01010101
 
 
-@dataclass(frozen=True)
-class Forest:
-    bias: Floats  # one value
+class _Binning(NamedTuple):
+    """What turns values into bytes."""
+
     scales: Ints  # [scales, 3]: a feature, the levels of its search tree, and where that starts in `cuts`
-    cuts: Floats
+    cuts: Floats  # [thresholds + PAGE]
+
+
+class _Nodes(NamedTuple):
     trees: Ints  # [trees + 1, 2]: where each one's subtrees and leaves start
     # uint32[subtrees, 22]: where the bytes of its 7 splits start (level by level), then their 7 cuts,
     # then the leftmost leaf under each of its 8 ends.
     subtrees: Array
-    leaves: Floats
+    leaves: Floats  # [leaves]: each tree's are padded to whole pages
+
+
+@dataclass(frozen=True)
+class Forest:
+    bias: Floats  # [1]
+    binning: _Binning
+    nodes: _Nodes
 
     @classmethod
     def from_booster(cls, *boosters: "xgboost.Booster", weights: Sequence[float] = (1.0,)) -> Self:
@@ -61,36 +71,34 @@ class Forest:
         subtrees = np.hstack([starts.reshape(-1, 7), ranks.reshape(-1, 7) * _FOUR_TIMES, ends * _FOUR_TIMES])
         leaves = [np.pad(tree.leaves, (0, -len(tree.leaves) % PAGE)) for tree in trees]
         sizes = [len(tree.ends) for tree in trees], [len(values) for values in leaves]
+        firsts = np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32)
         return cls(
             (shares @ [_bias(booster) for booster in boosters]).astype(np.float32),
-            scales,
-            cuts,
-            np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32),
-            subtrees.astype(np.uint32),
-            np.concatenate(leaves).astype(np.float32),
+            _Binning(scales, cuts),
+            _Nodes(firsts, subtrees.astype(np.uint32), np.concatenate(leaves).astype(np.float32)),
         )
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        return cls(*(arrays[f"forest/{field.name}"] for field in fields(cls)))
+        binning, nodes = ([arrays[f"forest/{name}"] for name in kind._fields] for kind in (_Binning, _Nodes))
+        return cls(arrays["forest/bias"], _Binning(*binning), _Nodes(*nodes))
 
     def arrays(self) -> dict[str, Array]:
-        return {f"forest/{field.name}": getattr(self, field.name) for field in fields(self)}
+        named = {"bias": self.bias} | self.binning._asdict() | self.nodes._asdict()
+        return {f"forest/{name}": array for name, array in named.items()}
 
     def part(self, first: int, last: int) -> Self:
         """Trees `first` up to `last`."""
-        return replace(self, trees=self.trees[first : last + 1])
+        return replace(self, nodes=self.nodes._replace(trees=self.nodes.trees[first : last + 1]))
 
     def predict(self, columns: Floats) -> Floats:
         """Margins for float32[features, rows], where NaN is missing."""
-        if len(self.scales) and len(columns) <= self.scales[-1, 0]:
-            raise ValueError(f"The trees read feature {self.scales[-1, 0]}, and there are {len(columns)}")
-        rows = columns.shape[1]
+        scales, rows = self.binning.scales, columns.shape[1]
+        if len(scales) and len(columns) <= scales[-1, 0]:
+            raise ValueError(f"The trees read feature {scales[-1, 0]}, and there are {len(columns)}")
         scores = np.empty(rows + LANES, np.float32)
         scores.fill(self.bias[0])
-        scratch = np.empty((2 * len(self.scales) + 2) * _BLOCK, np.uint8)
-        columns = np.ascontiguousarray(columns, np.float32)
-        _predict(columns, self.scales, self.cuts, self.trees, self.subtrees, self.leaves, scratch, scores)
+        _predict(np.ascontiguousarray(columns, np.float32), self.binning, self.nodes, scores)
         return scores[:rows]
 
 
@@ -163,28 +171,20 @@ def _scales(features: Array, thresholds: Array, missing_right: Array) -> tuple[I
 
 
 @kernel
-def _predict(
-    columns: Floats,
-    scales: Ints,
-    cuts: Floats,
-    trees: Ints,
-    subtrees: Array,
-    leaves: Floats,
-    scratch: Bytes,
-    scores: Floats,
-) -> None:
+def _predict(columns: Floats, binning: _Binning, nodes: _Nodes, scores: Floats) -> None:
+    """Add the leaves that columns[features, rows] reach to scores[rows + LANES]."""
+    trees, subtrees, leaves = nodes
+    scratch = np.empty((2 * len(binning.scales) + 2) * _BLOCK, np.uint8)
     aligned = scratch[-np.int64(scratch.ctypes.data) % LANES :]
     at, bins = aligned[:_BLOCK], aligned[_BLOCK:]
     for start in range(0, columns.shape[1], _BLOCK):
         rows = min(_BLOCK, columns.shape[1] - start)
-        _rank(columns, start, rows, scales, cuts, bins)
+        _rank(columns, start, rows, binning, bins)
         for tree in range(len(trees) - 1):
             for row in range(0, rows, LANES):
                 store(at, row, spread_bytes(0))
             for subtree in range(trees[tree, 0], trees[tree + 1, 0]):
-                _descend(
-                    subtrees, np.uint64(subtree), bins, at, rows
-                )  # an unsigned index is not tested for wrapping
+                _descend(subtrees, np.uint64(subtree), bins, at, rows)  # unsigned: no test for wrapping
             first, size = trees[tree, 1], trees[tree + 1, 1] - trees[tree, 1]
             for row in range(0, rows, LANES):
                 values = look_up(leaves, first, size, load(at, row))
@@ -192,8 +192,9 @@ def _predict(
 
 
 @kernel
-def _rank(columns: Floats, start: int, rows: int, scales: Ints, cuts: Floats, bins: Bytes) -> None:
+def _rank(columns: Floats, start: int, rows: int, binning: _Binning, bins: Bytes) -> None:
     """Each scale's bytes, twice: with missing values lowest, and with them highest."""
+    scales, cuts = binning
     zero, one = spread(np.int32(0)), spread(np.int32(1))
     for scale in range(len(scales)):
         for row in range(0, rows, LANES):
