@@ -3,7 +3,9 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,13 +14,14 @@ import typer
 from rankq import Client
 from rankq.cli import app
 from rankq.cli.schedule import seconds_in
-from rankq.shared.signals import channels, registry
 from rankq.shared.store.releases import releases
 from tests.support.event_logs import Asker, log_of, shop_rows
+from tests.support.plugins import declared
 from tests.support.site import in_thread
 
 ROOT = Path(__file__).parents[1]
 PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
+PLUGINS = "docs/plugins.md"  # its examples are the files of a package
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These never end, or need a cluster, so they are only parsed.
 NOT_RUN = re.compile(r"--every|--scheduler|^rankq worker(?!.*--burst)|^rankq demo")
@@ -56,7 +59,7 @@ def reader(site, tmp_path, monkeypatch):
     return site
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != PLUGINS])
 def test_the_python_examples_run(page, reader):
     with in_thread(reader.worker):
         for code in blocks(page, "python"):
@@ -76,12 +79,14 @@ def test_the_shell_examples_run(page, reader, trained, command):
             assert done.returncode == 0, f"{line}\n{done.stderr}"
 
 
-def test_the_contributors_channel_is_one_file_that_recalls(tmp_path, monkeypatch, request):
-    (tmp_path / "staples.py").write_text(blocks("CONTRIBUTING.md", "python")[0])
-    monkeypatch.setattr(channels, "__path__", [*channels.__path__, str(tmp_path)])
-    registry.signal_types.cache_clear()
-    request.addfinalizer(registry.signal_types.cache_clear)
-    assert len(Asker(log_of(shop_rows()[1])).order_of("staples", [])) == 10
+def test_the_plugin_page_makes_a_package_that_recalls_and_passes_its_tests(tmp_path):
+    for code in blocks(PLUGINS, "python"):
+        (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    project = tomllib.loads(blocks(PLUGINS, "toml")[0])["project"]
+    with declared(tmp_path, {"rankq-staples": project["entry-points"]["rankq.signals"]}):
+        assert len(Asker(log_of(shop_rows()[1])).order_of("staples", [])) == 10
 
 
 def test_the_procfile_starts_the_three_processes_with_commands_that_parse():

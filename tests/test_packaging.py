@@ -1,21 +1,28 @@
 """The wheel, installed away from the checkout. To stay offline, it borrows our dependencies."""
 
+import json
 import os
+import shutil
 import site
 import subprocess
 import sys
 import sysconfig
 import venv
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from rankq import Client, RankqError
+from rankq.demo import shop
+
 ROOT = Path(__file__).parents[1]
 HEAVY = {"xgboost", "numba", "scipy", "duckdb"}
+UV = sys.executable, "-m", "uv", "--offline", "--no-cache"
 
 
-def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+def run(*command, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -25,11 +32,10 @@ def run(*command, cwd):
 def installed(tmp_path_factory):
     """A new virtual environment. The wheel is built from the source archive, so both must be whole."""
     folder = tmp_path_factory.mktemp("wheel")
-    uv = sys.executable, "-m", "uv", "--offline", "--no-cache"
-    run(*uv, "build", "--no-build-isolation", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
+    run(*UV, "build", "--no-build-isolation", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
     home = folder / "venv"
     venv.create(home, symlinks=True)
-    run(*uv, "pip", "install", "--no-deps", "--python", home, *folder.glob("*.whl"), cwd=folder)
+    run(*UV, "pip", "install", "--no-deps", "--python", home, *folder.glob("*.whl"), cwd=folder)
     # Python does not read the .pth files of a folder added this way, so the editable install stays out.
     (packages_of(home) / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     return home
@@ -73,6 +79,7 @@ def test_the_demo_runs_from_the_wheel_and_leaves_only_its_report(installed, tmp_
 def test_an_app_that_uses_the_client_loads_nothing_heavy(installed, redis_url, tmp_path):
     script = """if True:
         import sys
+        import rankq.testing
         from rankq import Client
         client = Client()
         print(*sys.modules)
@@ -87,3 +94,39 @@ def test_an_app_that_uses_the_client_loads_nothing_heavy(installed, redis_url, t
     assert "rankq.client" in at_start
     assert not (HEAVY | {"numpy"}) & set(at_start)
     assert not HEAVY & set(in_use)
+
+
+@pytest.fixture(scope="module")
+def with_example(tmp_path_factory):
+    """The variables of a process that has the example plug-in installed."""
+    folder = tmp_path_factory.mktemp("plugin")
+    options = "--no-deps", "--no-build-isolation", "--python", sys.executable, "--target", folder
+    run(*UV, "pip", "install", *options, ROOT / "examples/plugin", cwd=folder)
+    return {"PYTHONPATH": str(folder)}
+
+
+def test_the_example_plugin_passes_its_contract_tests(installed, with_example, tmp_path):
+    shutil.copy(ROOT / "examples/plugin/test_rankq_prices.py", tmp_path)
+    output = run(installed / "bin/python", "-m", "pytest", "-v", cwd=tmp_path, **with_example)
+    assert "TestBargains::test_it_recalls_something PASSED" in output
+    assert "TestBudget::test_an_answer_does_not_depend_on_its_batch PASSED" in output
+
+
+def test_the_example_plugin_is_trained_served_and_explained(installed, with_example, redis_url, tmp_path):
+    rankq, client = partial(run, installed / "bin/rankq", cwd=tmp_path), Client()
+    events, items = shop.generate(users=400, items=200, events=6_000).write(tmp_path)
+    rankq("train", "--events", events, "--items", items, **with_example)
+    client.put_items([{"item_id": "new", "price": 3}])
+    job = client.enqueue({"user_id": "u1", "n": 500})
+    rankq("worker", "--burst", **with_example)
+    served = {item.item_id: item.channels for item in client.result(job.id).items}
+    assert sum("bargains" in channels for channels in served.values()) == 10
+    assert "new" in served
+    explained = json.loads(rankq("explain", "u1", "--json", **with_example))
+    features = {part["feature"] for item in explained["items"] for part in item["contributions"]}
+    assert {"bargains: score", "budget: price over usual"} <= features
+
+    job = client.enqueue("u1")
+    rankq("worker", "--burst")
+    with pytest.raises(RankqError, match=r"plug-in 'bargains'.*Install rankq-prices 1\.0"):
+        client.result(job.id)

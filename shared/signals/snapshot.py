@@ -6,8 +6,9 @@ from typing import Any, Self
 from rankq.shared.contract.errors import CorruptRelease
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.signals.channels.hot import Hot
-from rankq.shared.signals.registry import signal_types
-from rankq.shared.signals.signal import Channel, Signal
+from rankq.shared.signals.guard import ORIGIN, PluginError
+from rankq.shared.signals.registry import built_in_types, plugin_type, signal_types
+from rankq.shared.signals.signal import Arrays, Channel, Signal
 from rankq.shared.signals.training_data import TrainingData
 
 
@@ -28,18 +29,12 @@ class Snapshot:
 
     @classmethod
     def load(cls, names: Sequence[str], arrays: dict[str, Array], items: int) -> Self:
-        kinds = signal_types()
-        if unknown := set(names) - set(kinds):
-            raise CorruptRelease(
-                f"The release needs the channel {min(unknown)!r}: upgrade rankq, or retrain."
-            )
-
         def own(name: str) -> dict[str, Array]:
             return {
                 key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{name}/")
             }
 
-        return cls([kinds[name](own(name)) for name in names], items)
+        return cls([_restored(name, own(name)) for name in names], items)
 
     def arrays(self) -> dict[str, Array]:
         return {
@@ -55,3 +50,19 @@ class Snapshot:
 
     def channel_names(self, bits: int) -> tuple[str, ...]:
         return tuple(channel.name for place, channel in enumerate(self.channels) if bits >> place & 1)
+
+
+def _restored(name: str, arrays: Arrays) -> Signal:
+    if ORIGIN not in arrays:
+        if name not in built_in_types():
+            raise CorruptRelease(f"The release needs the channel {name!r}: upgrade rankq, or retrain.")
+        return built_in_types()[name](arrays)
+    try:
+        if kind := plugin_type(name):
+            return kind(arrays)
+    except PluginError as error:
+        raise CorruptRelease(*error.args) from error
+    raise CorruptRelease(
+        f"The release needs the plug-in {name!r}, which is not installed here. "
+        f"Install {arrays[ORIGIN][0]}, or run `rankq rollback` to a release without it."
+    )

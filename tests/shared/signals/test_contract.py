@@ -1,4 +1,4 @@
-"""What every channel must do. A new file in `shared/recall` is tested here by itself."""
+"""The built-in signals pass the tests that plug-ins get, and work together. A new file is found by itself."""
 
 import random
 
@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 
 from rankq.shared.numeric import scratch
-from rankq.shared.signals.registry import channel_types
+from rankq.shared.signals.registry import built_in_types
+from rankq.shared.signals.signal import Channel
 from rankq.shared.signals.snapshot import Snapshot
+from rankq.testing import ChannelContract, SignalContract
 from tests.support.event_logs import Asker, log_of, shop_rows
 
 PLAN = {"plan": "p1"}
-each_channel = pytest.mark.parametrize("name", [kind.name for kind in channel_types()])
+
+for kind in built_in_types().values():
+    contract = ChannelContract if issubclass(kind, Channel) else SignalContract
+    globals()[f"Test{kind.__name__}"] = type(f"Test{kind.__name__}", (contract,), {"signal": kind})
 
 
 @pytest.fixture(scope="module")
@@ -26,23 +31,6 @@ def asker():
 def histories(asker):
     draw = random.Random(0)
     return [draw.choices(asker.ids, k=size) for size in (0, 1, 2, 5, 30, 0, 300, 1500)]
-
-
-@each_channel
-def test_it_recalls_something_and_only_what_is_eligible(asker, histories, name):
-    hidden = set(asker.ids[::2])
-    found = [item for h in histories for item in asker.order_of(name, h, hidden=hidden, attributes=PLAN)]
-    assert found
-    assert not hidden & set(found)
-
-
-def test_an_answer_does_not_depend_on_its_batch(asker, histories):
-    together, columns = asker.ask(*histories, attributes=PLAN)
-    for q, history in enumerate(histories):
-        alone, own_columns = asker.ask(history, attributes=PLAN)
-        rows = slice(*together.offsets[q : q + 2])
-        assert together.item[rows].tolist() == alone.item.tolist()
-        np.testing.assert_array_equal(columns[:, rows], own_columns)
 
 
 def test_candidates_are_distinct_and_fill_up_to_what_is_wanted(asker, histories):
