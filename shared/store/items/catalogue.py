@@ -77,14 +77,18 @@ def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
     if not item_ids:
         return Excerpt(Catalogue(types=TYPES.names(store)), [])
     pipe = store.redis.pipeline(transaction=False)  # a full Redis refuses MULTI
-    texts, rules = pipe.hmget(_fields_key(store), item_ids).hget(models.state_key(store), "rules").execute()
+    pipe.hmget(_fields_key(store), item_ids)
+    pipe.hmget(store.key(ITEMS.name, "numbers"), item_ids)
+    pipe.lrange(store.key(TYPES.name, "names"), 0, -1)
+    pipe.hget(models.state_key(store), "rules")
+    texts, numbers, types, rules = pipe.execute()
     items = Catalogue(
         ids=item_ids,
-        types=TYPES.names(store),
+        types=[name.decode() for name in types],
         fields={item_id: orjson.loads(text) for item_id, text in zip(item_ids, texts, strict=True) if text},
         default_rules=orjson.loads(rules or b"{}"),
     )
-    return Excerpt(items, ITEMS.find(store, item_ids))
+    return Excerpt(items, [int(number or -1) for number in numbers])
 
 
 def set_default_rules(store: Store, rules: dict[str, Any]) -> None:

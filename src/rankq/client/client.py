@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from redis import Redis
 from rq.job import Job
 
+from rankq.client import checks
 from rankq.client.arguments import (
     AnyId,
     DefaultRuleArguments,
@@ -28,8 +29,7 @@ from rankq.shared.contract.errors import (
     RankqError,
     StorageError,
 )
-from rankq.shared.contract.messages.calls import FUNCTIONS
-from rankq.shared.contract.messages.fields import DEFAULT_MODEL, MOST_QUEUED, Message
+from rankq.shared.contract.messages.fields import DEFAULT_MODEL, MOST_QUEUED
 from rankq.shared.contract.messages.records import Event, Item, User
 from rankq.shared.contract.messages.requests import (
     Candidate,
@@ -52,10 +52,8 @@ if TYPE_CHECKING:
     from rankq.shared.contract.messages.explanations import Explanation
 
 Asked = TypeVar("Asked", bound=Request)
-Thing = TypeVar("Thing")
 
 TIMEOUT = 5.0
-_LONGEST_TIMEOUT = 86_400
 
 
 class Client:
@@ -128,7 +126,7 @@ class Client:
 
     def enqueue_many(self, requests: Iterable[Request | Fields]) -> list[Job]:
         """If one is invalid, or the queue has no room for all, none is enqueued."""
-        checked = [self._request(_kind_of(request), request) for request in _many(requests)]
+        checked = [self._request(checks.kind_of(request), request) for request in checks.many(requests)]
         with self._using() as store:
             return producing.enqueue(store, self._queue, checked, self._most_queued)
 
@@ -140,7 +138,7 @@ class Client:
         if not isinstance(job_id, str):
             raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
         with self._using() as store:
-            answer = producing.wait(store, job_id, _seconds(timeout))
+            answer = producing.wait(store, job_id, checks.seconds(timeout))
             if answer is None:
                 raise _no_worker(store, self._queue, timeout)
             result = Result.checked(from_json(answer))
@@ -151,7 +149,7 @@ class Client:
         from rankq.client import stored_answers
 
         with self._using(model) as store:
-            return stored_answers.latest(store, _user_id(user_id))
+            return stored_answers.latest(store, checks.user_id(user_id))
 
     def record(
         self, user_id: AnyId, item_id: AnyId, *, model: str | None = None, **fields: Unpack[EventArguments]
@@ -163,18 +161,18 @@ class Client:
         """Returns how many were new."""
         from rankq.shared.store.events.events import record
 
-        checked = [Event.checked(event) for event in _many(events)]
+        checked = [Event.checked(event) for event in checks.many(events)]
         with self._using(model) as store:
             return record(store, checked)
 
     def put_items(self, items: Iterable[Item | Fields], *, model: str | None = None) -> None:
         """A field that is not given stays as it is, and None removes one."""
-        checked = [Item.checked(item) for item in _many(items)]
+        checked = [Item.checked(item) for item in checks.many(items)]
         with self._using(model) as store:
             catalogue.put_items(store, checked)
 
     def put_users(self, users: Iterable[User | Fields], *, model: str | None = None) -> None:
-        checked = [User.checked(user) for user in _many(users)]
+        checked = [User.checked(user) for user in checks.many(users)]
         with self._using(model) as store:
             put_users(store, checked)
 
@@ -200,14 +198,14 @@ class Client:
         from rankq.shared.store import erasure
 
         with self._using() as store:
-            erasure.forget(store, _user_id(user_id))
+            erasure.forget(store, checks.user_id(user_id))
 
     def merge_users(self, visitor: AnyId, user: AnyId, *, model: str | None = None) -> None:
         """Move a visitor's history to the user that they signed in as."""
         from rankq.shared.store import erasure
 
         with self._using(model) as store:
-            erasure.merge_users(store, _user_id(visitor), _user_id(user))
+            erasure.merge_users(store, checks.user_id(visitor), checks.user_id(user))
 
     def _request(self, kind: type[Asked], fields: Request | Fields) -> Asked:
         request = kind.checked(fields)  # type: ignore[arg-type]
@@ -230,7 +228,7 @@ class Client:
 
     def _ask(self, request: Request, timeout: float) -> bytes:
         with self._using() as store:
-            answer = producing.ask(store, self._queue, request, self._most_queued, _seconds(timeout))
+            answer = producing.ask(store, self._queue, request, self._most_queued, checks.seconds(timeout))
             if answer is not None:
                 return answer
             _require_release(store.of(request.model))
@@ -261,23 +259,3 @@ def _no_worker(store: Store, queue: str, timeout: float) -> RankqError:
         f"No worker answered within {timeout:g} s: {state.workers} running, "
         f"{state.queued:,} jobs queued. Start more workers, or wait longer."
     )
-
-
-def _many(things: Iterable[Thing]) -> Iterable[Thing]:
-    if isinstance(things, Mapping | Message | str) or not isinstance(things, Iterable):
-        raise InvalidInput(f"Give a list, not one {type(things).__name__}.")
-    return things
-
-
-def _kind_of(request: Request | Fields) -> type[Request]:
-    return type(request) if isinstance(request, Request) and type(request) in FUNCTIONS else ScoreRequest
-
-
-def _user_id(given: object) -> str:
-    return User.checked({"user_id": given}).user_id
-
-
-def _seconds(timeout: float) -> float:
-    if not (isinstance(timeout, int | float) and 0 <= timeout <= _LONGEST_TIMEOUT):
-        raise InvalidInput(f"The timeout must be from 0 to {_LONGEST_TIMEOUT:,} seconds.")
-    return timeout
