@@ -14,6 +14,7 @@ from redis.retry import Retry
 from rankq.shared.contract.errors import InvalidInput, RankqError, RedisUnavailable, StorageError
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL
 from rankq.shared.contract.messages.requests import Request
+from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
 if TYPE_CHECKING:
@@ -62,9 +63,12 @@ def connect(
 
 
 def greet(store: Store) -> None:
-    """Fail at once on a wrong address or password. A server that has answered is waited for from then on."""
+    """Fail at once on a wrong address or password, and migrate what an older rankq stored.
+
+    A server that has answered is waited for from then on.
+    """
     with translated_errors(store):
-        store.redis.ping()
+        models.migrate_all(store)
     if isinstance(store.redis, _Own) and store.redis.get_retry() is None:
         store.redis.set_retry(_TimedRetry(ExponentialBackoff(cap=0.25, base=0.01), retries=-1))
 

@@ -3,13 +3,10 @@
 A merge is remembered, since old files hold the user's events under the visitor's id.
 """
 
-from collections import Counter
-
 import numpy as np
 import orjson
 
-from rankq.shared.contract.history import EVENT
-from rankq.shared.store import jobs, lists, models, tombstones
+from rankq.shared.store import event_records, jobs, lists, models, tombstones
 from rankq.shared.store.events import appending, histories, users
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.keys import Store
@@ -115,16 +112,13 @@ def _remove(store: Store, user_id: str) -> None:
 def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
     """Three hashes with a field for the user, then the user's own two keys."""
     own = histories.archive_key(store, user_id), histories.references_key(store, user_id)
-    return histories.key(store), histories.seen_key(store), users.key(store), *own
+    return histories.key(store), histories.older_key(store), users.key(store), *own
 
 
 def _as_batch(store: Store, visitor_id: str, blob: bytes, user_id: str) -> EventBatch:
-    packed = histories.whole(store, visitor_id, blob)
-    referenced = list(histories.read_references(store, visitor_id))
-    plain = Counter(packed[at : at + EVENT.itemsize] for at in range(0, len(packed), EVENT.itemsize))
-    plain.subtract(event for event, _ in referenced)
-    events = np.frombuffer(b"".join([*(event for event, _ in referenced), *plain.elements()]), EVENT)
+    events = event_records.decode(histories.whole(store, visitor_id, blob))
     details = np.full(len(events), None)
-    for row, (_, reference) in enumerate(referenced):
-        details[row] = Detail(*reference)
+    for row, reference in enumerate(histories.references_of(store, visitor_id, events)):
+        if any(reference):
+            details[row] = Detail(reference.event_id, reference.request_id, extras=reference.extras)
     return EventBatch([user_id], np.zeros(len(events), int), events, details)

@@ -29,6 +29,8 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
         problems.append(
             f"No worker listens on {', '.join(unserved)}. Start `rankq worker {' '.join(unserved)}`."
         )
+    if outdated := roster.count_outdated(store, [queue.name for queue in queues]):
+        problems.append(f"{outdated} of the workers run an older rankq. Upgrade and restart them.")
     if roster.suspended(store):
         problems.append("RQ's workers are suspended. Run `rq resume`.")
     for queue in queues:

@@ -9,7 +9,7 @@ import redis
 from rankq.shared.contract.errors import StorageError
 from rankq.shared.store.keys import Store
 
-FORMAT = 1
+FORMAT = 2
 
 
 def names(store: Store) -> list[str]:
@@ -33,14 +33,27 @@ def admit(store: Store) -> None:
 
 
 def check_format(store: Store) -> bool:
-    """Refuse data from a newer rankq. Returns whether the model exists."""
+    """Migrate an older rankq's data, and refuse a newer one's. Returns whether the model exists."""
     stored = store.redis.hget(_formats_key(store), store.model)
     if stored is not None and int(stored) > FORMAT:
         raise StorageError(
             f"Model {store.model} is stored in format {int(stored)}, and this rankq reads format {FORMAT}. "
             "Upgrade rankq."
         )
+    _migrate_if_due(store, stored)
     return stored is not None
+
+
+def migrate_all(store: Store) -> None:
+    for name, stored in store.redis.hgetall(_formats_key(store)).items():
+        _migrate_if_due(store.of(name.decode()), stored)
+
+
+def _migrate_if_due(store: Store, stored: bytes | None) -> None:
+    if stored is not None and stored != b"%d" % FORMAT and int(stored) <= FORMAT:
+        from rankq.shared.store.migration.run import migrate
+
+        migrate(store)
 
 
 def check_safe(store: Store) -> None:

@@ -4,43 +4,67 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
 _PAGE = 2_000
 
+# The names may be followed by the pseudonyms of the users who bring them. A refusal writes nothing.
 _NUMBER = """
-local numbers = redis.call('HMGET', KEYS[1], unpack(ARGV, 2))
-local count, missing = redis.call('LLEN', KEYS[2]), 0
-for i = 1, #ARGV - 1 do
-  if not numbers[i] then missing = missing + 1 end
-end
-if count + missing > tonumber(ARGV[1]) then return false end
-for i = 1, #ARGV - 1 do
+local numbers_key, names_key, state, brought_key = unpack(KEYS)
+local most, unrationed, ration, count = unpack(ARGV, 1, 4)
+local numbers = redis.call('HMGET', numbers_key, unpack(ARGV, 5, 4 + count))
+local before = redis.call('LLEN', names_key)
+local after, brought = before, {}
+for i = 1, count do
   if not numbers[i] then
-    numbers[i] = redis.call('RPUSH', KEYS[2], ARGV[i + 1]) - 1
-    redis.call('HSET', KEYS[1], ARGV[i + 1], numbers[i])
+    after = after + 1
+    if after > tonumber(most) then return 0 end
+    local user = ARGV[4 + count + i]
+    if user and after > tonumber(unrationed) then
+      brought[user] = (brought[user] or redis.call('HGET', brought_key, user) or 0) + 1
+      if brought[user] > tonumber(ration) then return i end
+    end
   end
 end
-if missing > 0 then redis.call('HINCRBY', KEYS[3], 'changes', 1) end
+for i = 1, count do
+  if not numbers[i] then
+    numbers[i] = redis.call('RPUSH', names_key, ARGV[4 + i]) - 1
+    redis.call('HSET', numbers_key, ARGV[4 + i], numbers[i])
+  end
+end
+for user, total in pairs(brought) do redis.call('HSET', brought_key, user, total) end
+if after > before then redis.call('HINCRBY', state, 'changes', 1) end
 return numbers
 """
 
 
 class Numbering(NamedTuple):
+    """Past `unrationed` names, a user may bring only a `ration` of new ones, so a few cannot take all."""
+
     name: str
     noun: str
     most: int
+    unrationed: int
+    ration: int = 0
 
-    def assign(self, store: Store, names: Sequence[str]) -> list[int]:
-        """The numbers of distinct names. A new name gets the next one."""
+    def assign(self, store: Store, names: Sequence[str], user_ids: Sequence[str] = ()) -> list[int]:
+        """The numbers of distinct names, with a user for each if one brings it. A new name gets the next."""
         keys = store.key(self.name, "numbers"), store.key(self.name, "names"), models.state_key(store)
         numbers: list[int] = []
         for start in range(0, len(names), _PAGE):
-            page = store.run(_NUMBER, 3, *keys, self.most, *names[start : start + _PAGE])
-            if page is None:
+            page, users = names[start : start + _PAGE], user_ids[start : start + _PAGE]
+            arguments = self.most, self.unrationed, self.ration, len(page), *page, *map(pseudonym, users)
+            reply = store.run(_NUMBER, 4, *keys, store.key(self.name, "brought"), *arguments)
+            if reply == 0:
                 raise self._too_many()
-            numbers += map(int, page)
+            if isinstance(reply, int):
+                raise InvalidInput(
+                    f"User {users[reply - 1]!r} cannot bring {page[reply - 1]!r}: once a model has "
+                    f"{self.unrationed:,} {self.noun}, one user may add only {self.ration}."
+                )
+            numbers += map(int, reply)
         return numbers
 
     def find(self, store: Store, names: Sequence[str]) -> list[int]:
@@ -71,5 +95,5 @@ class Numbering(NamedTuple):
         return InvalidInput(f"A model holds at most {self.most:,} {self.noun}, and this would pass that.")
 
 
-ITEMS = Numbering("item", "items", 2**24)
-TYPES = Numbering("type", "event types", 255)
+ITEMS = Numbering("item", "items", most=2**24, unrationed=2**24)
+TYPES = Numbering("type", "event types", most=4_096, unrationed=512, ration=16)

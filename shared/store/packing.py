@@ -1,35 +1,73 @@
-"""Named arrays as compressed bytes."""
+"""The one format for named arrays: each array on a 64-byte boundary, a JSON index, and the index's length.
 
-import io
+The index comes last, so that arrays can be added or renamed without moving any.
+"""
+
+import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import orjson
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from rankq.shared.numeric.arrays import Array
 
 Arrays = Mapping[str, Array]
+Place = tuple[str, Any, tuple[int, ...], int]  # an array's name, type, shape and start
+
+COMPRESSED = b"Z"  # what `pack` begins with
+_ALIGNMENT = 64
+_LENGTH_BYTES = 8
+
+
+def pieces(arrays: Arrays, fields: Mapping[str, Any]) -> Iterator[memoryview]:
+    """The bytes of the arrays and of some JSON fields, with no copy of a contiguous array."""
+    places: list[Place] = []
+    end = 0
+    for name, array in arrays.items():
+        yield memoryview(padding := bytes(-end % _ALIGNMENT))
+        yield array.ravel().view(np.uint8).data  # NumPy refuses this view of Python objects
+        places.append((name, dtype_to_descr(array.dtype), array.shape, end + len(padding)))
+        end += len(padding) + array.nbytes
+    yield memoryview(index(places, fields))
+
+
+def index(places: list[Place], fields: Mapping[str, Any]) -> bytes:
+    text = orjson.dumps({**fields, "arrays": places}, option=orjson.OPT_SERIALIZE_NUMPY)
+    return text + len(text).to_bytes(_LENGTH_BYTES)
+
+
+def views(data: memoryview) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The arrays, as views of `data`, and the JSON fields."""
+    length = int.from_bytes(data[-_LENGTH_BYTES:])
+    fields = orjson.loads(data[-_LENGTH_BYTES - length : -_LENGTH_BYTES])
+    arrays: dict[str, Array] = {}
+    for name, description, shape, start in fields.pop("arrays"):
+        dtype = descr_to_dtype(description)
+        # Unlike the constructor of arrays, this refuses to take bytes for Python objects.
+        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
+    return arrays, fields
 
 
 def pack(arrays: Arrays) -> bytes:
-    """Each array is laid out byte plane by byte plane, which turns its high bytes into long runs."""
-    buffer = io.BytesIO()
-    for name, array in arrays.items():
-        planes = np.ascontiguousarray(array).view(np.uint8).reshape(array.size, array.itemsize).T
-        for part in np.array(name), np.empty((0, *array.shape), array.dtype), np.ascontiguousarray(planes):
-            np.save(buffer, part, allow_pickle=False)
+    """Compressed. Each array is laid out byte plane by byte plane, which turns high bytes into long runs."""
+    planes = {name: _transposed(array, array.size, array.itemsize) for name, array in arrays.items()}
     compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return compressor.compress(buffer.getbuffer()) + compressor.flush()
+    return b"".join([COMPRESSED, *map(compressor.compress, pieces(planes, {})), compressor.flush()])
 
 
 def unpack(packed: bytes) -> dict[str, Array]:
-    plain = zlib.decompress(packed)
-    buffer, arrays = io.BytesIO(plain), {}
-    while buffer.tell() < len(plain):
-        name, form, planes = (np.load(buffer, allow_pickle=False) for _ in range(3))
-        arrays[str(name)] = planes.T.ravel().view(form.dtype).reshape(form.shape[1:])
-    return arrays
+    planes, _ = views(memoryview(zlib.decompress(packed.removeprefix(COMPRESSED))))
+    return {name: _transposed(array, array.itemsize, array.size) for name, array in planes.items()}
+
+
+def _transposed(array: Array, rows: int, columns: int) -> Array:
+    """A copy, whose bytes are those of a matrix read column by column."""
+    return (
+        array.ravel().view(np.uint8).reshape(rows, columns).T.flatten().view(array.dtype).reshape(array.shape)
+    )
 
 
 def from_texts(texts: Iterable[str]) -> Array:

@@ -49,7 +49,7 @@ def records(store):
         "models": models.names(store),
         "events": digest(events_of(store).elements()),
         "references": {
-            user: [list(ids) for _, ids in histories.read_references(store, user)] for user in references
+            user: [list(ids[:2]) for _, ids in histories.read_references(store, user)] for user in references
         },
         "items": digest(known.fields.items()),
         "users": digest(users.read_all(store).items()),

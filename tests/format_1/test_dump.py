@@ -1,29 +1,18 @@
 """What format 1 stored must open in every later version."""
 
 import json
-import shutil
 
 import pytest
 
 from rankq import Client
-from rankq.shared.store import connection
 from rankq.shared.store.events import histories
 from rankq.shared.store.metrics import ledger
 from rankq.shared.store.releases import releases
 from rankq.trainer.online.job import MetricsJob
 from tests.format_1 import contents
-from tests.support.redis_server import RedisServer
 from tests.support.store_contents import events_of
 
 EXPECTED = json.loads(contents.EXPECTED.read_text())
-
-
-@pytest.fixture
-def old():
-    server = RedisServer()
-    shutil.copy(contents.DUMP, server.folder / "dump.rdb")
-    with server:
-        yield connection.connect(server.url)
 
 
 def assert_same_metrics(found, expected):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from rankq import CorruptRelease, NoRelease, RankRequest, ScoreRequest
-from rankq.shared.store import models
+from rankq.shared.store import health, models
 from rankq.shared.store.releases import experiments, releases
 from rankq.worker import release_cache as cache
 from tests.support.site import eventually, ids, in_thread
@@ -103,3 +103,12 @@ def test_a_deleted_model_is_not_served_from_memory(site, trained):
     models.delete(site.store)
     trained.install(site.store)
     assert ids(site.answer(REQUEST)) == before
+
+
+def test_a_release_that_needs_a_missing_signal_says_so_in_jobs_and_in_the_status(site, trained):
+    signals = [*trained.release.settings.signals, "seasonal"]
+    trained.publish(site.store, trained.release.with_settings(signals=signals))
+    with in_thread(site.worker):
+        with pytest.raises(CorruptRelease, match="seasonal"):
+            site.client.recommend("u1")
+        eventually(lambda: "seasonal" in " ".join(health.report(site.store, ["default"])["problems"]))

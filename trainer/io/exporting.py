@@ -1,13 +1,11 @@
 """A model's events, items and users as CSV files that import to the same data."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.history import NO_TIME
-from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import events, histories, users
 from rankq.shared.store.events.histories import Reference
@@ -65,18 +63,13 @@ def _event_rows(store: Store) -> Iterator[tuple[object, ...]]:
         for user_id, start, end in zip(user_ids, offsets, offsets[1:], strict=False):
             own = records[start:end]
             references = (
-                _references(store, user_id, own) if user_id in referring else [(None, None)] * len(own)
+                histories.references_of(store, user_id, own)
+                if user_id in referring
+                else [Reference()] * len(own)
             )
             for (at, value, item, kind), reference in zip(own.tolist(), references, strict=True):
                 moment = None if at == NO_TIME else _short(at)
-                yield user_id, item_ids[item], moment, types[kind] or None, _short(value), *reference
-
-
-def _references(store: Store, user_id: str, records: Array) -> list[Reference]:
-    unclaimed = defaultdict(list)
-    for event, reference in histories.read_references(store, user_id):
-        unclaimed[event].append(reference)
-    return [found.pop() if (found := unclaimed.get(event.tobytes())) else (None, None) for event in records]
+                yield user_id, item_ids[item], moment, types[kind] or None, _short(value), *reference[:2]
 
 
 def _short(number: float) -> float | None:

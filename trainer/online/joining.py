@@ -1,11 +1,13 @@
 """Finding the impression that an outcome belongs to."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import orjson
 
+from rankq.shared.contract.event_types import meaning_of
 from rankq.shared.numeric.arrays import Array, offsets_of
 from rankq.shared.store.metrics import log
 from rankq.shared.store.metrics.ledger import Entry
@@ -14,7 +16,14 @@ from rankq.shared.store.packing import Arrays
 
 WINDOW = 3600.0  # how long after an impression an outcome with no request id may still join it
 
-_FACTS = [("type", "S32"), ("value", "<f8"), ("time", "<f8"), ("logged", "<f8"), ("inferred", "?")]
+_TYPE_BYTES = 32
+_FACTS = [
+    ("type", f"S{_TYPE_BYTES}"),
+    ("value", "<f8"),
+    ("time", "<f8"),
+    ("logged", "<f8"),
+    ("inferred", "?"),
+]
 OUTCOME = np.dtype([("request", "<i8"), ("user", "<i8"), ("item", "<i8"), *_FACTS])
 JOINED = np.dtype([("impression", "<i8"), *_FACTS])
 MERGE = np.dtype([("visitor", "<i8"), ("user", "<i8"), ("logged", "<f8")])
@@ -33,13 +42,21 @@ def decode(entries: Sequence[Entry], items: ItemKeys) -> Reported:
         logged = log.time_of(entry_id)
         if header == log.OUTCOME:
             item_id, kind, value, time = orjson.loads(body[log.OUTCOME_HEAD.size :])
-            facts = (kind or "click").encode(), value or 0.0, logged if time is None else time
+            facts = _short_name(kind or "click"), value or 0.0, logged if time is None else time
             outcomes.append((request, user, items[item_id], *facts, logged, request == log.NOBODY))
         elif header == log.MERGED:
             merges.append((request, user, logged))
         else:
             forgotten.append(user)
     return Reported(np.array(outcomes, OUTCOME), np.array(merges, MERGE), np.array(forgotten, np.int64))
+
+
+def _short_name(event_type: str) -> bytes:
+    """A cut could drop the word that decides, so a long name becomes its meaning and a number."""
+    name = event_type.encode()
+    if len(name) <= _TYPE_BYTES:
+        return name
+    return b"%b %d" % (meaning_of(event_type).value.encode(), zlib.crc32(name))
 
 
 def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> Array:

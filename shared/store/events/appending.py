@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankq.shared.contract.history import EVENT, SEEN, TYPE_BITS
+from rankq.shared.contract.history import EVENT
 from rankq.shared.numeric.arrays import Array
-from rankq.shared.store import tombstones
+from rankq.shared.store import event_records, tombstones
+from rankq.shared.store.event_records import KEPT_OF_ANY_TYPE, MOST_KEPT, SIZE
 from rankq.shared.store.events import histories
-from rankq.shared.store.events.histories import CHUNK, HEADER, KEPT, MOST_KEPT
+from rankq.shared.store.events.histories import CHUNK, HEADER, Extras, Reference
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
+from rankq.shared.store.numbering import TYPES
 
 # What one script takes, so that it holds Redis for a few milliseconds.
 _MOST_USERS = 500
@@ -28,7 +30,7 @@ Step = tuple[str, str, Any]  # a command, its key and its argument
 CHANGE_LUA = (
     log.APPEND_LUA
     + f"""
-local histories, older_seen, tombstones, outcomes, log_state = unpack(KEYS, 1, 5)
+local histories, older, tombstones, outcomes, log_state = unpack(KEYS, 1, 5)
 
 local function is_as_read(user, header)
   return string.sub(redis.call('HGET', histories, user) or '', 1, {HEADER.size}) == header
@@ -48,7 +50,7 @@ local function change(at)
   redis.call('HSET', histories, user, blob)
   for i = first, after - 1, 3 do
     if ARGV[i] == 'log' then log_append(outcomes, log_state, ARGV[i + 2])
-    elseif ARGV[i] == 'seen' then redis.call('HSET', older_seen, user, ARGV[i + 2])
+    elseif ARGV[i] == 'older' then redis.call('HSET', older, user, ARGV[i + 2])
     else redis.call(ARGV[i], ARGV[i + 1], ARGV[i + 2]) end
   end
   return true, after
@@ -78,6 +80,7 @@ class Detail(NamedTuple):
     event_id: str | None
     request_id: str | None
     outcome: bytes | None = None  # an entry for the log, appended if the event is new
+    extras: Extras | None = None
 
 
 class EventBatch(NamedTuple):
@@ -117,7 +120,7 @@ def append(store: Store, batch: EventBatch, dry_run: bool = False) -> Appended:
 
 def change_keys(store: Store) -> tuple[str, ...]:
     logs = log.outcomes_key(store), log.state_key(store)
-    return histories.key(store), histories.seen_key(store), tombstones.key(store), *logs
+    return histories.key(store), histories.older_key(store), tombstones.key(store), *logs
 
 
 def plan(store: Store, batch: EventBatch, moving: bool = False) -> tuple[list[Any], Appended]:
@@ -139,22 +142,28 @@ def plan(store: Store, batch: EventBatch, moving: bool = False) -> tuple[list[An
 
     merged, bounds, stored = _merge(store, batch, blobs, wanted, has_id)
 
+    records = event_records.encode(batch.events) if details else b""
     steps: defaultdict[int, list[Step]] = defaultdict(list)
     for row, detail in details.items():
         if stored[row]:
             owner = int(batch.owners[row])
-            steps[owner] += _detail_steps(store, batch.user_ids[owner], batch.events[row].tobytes(), detail)
+            steps[owner] += _detail_steps(
+                store, batch.user_ids[owner], records[row * SIZE : (row + 1) * SIZE], detail
+            )
             if row in claims and not moving:
                 steps[owner].append(("SADD", *claims[row]))
 
     changes: list[Any] = []
+    type_names: list[str] = []
     for owner in np.unique(batch.owners[stored]).tolist():
         user_id, old = batch.user_ids[owner], blobs[owner]
         events, archived = merged[bounds[owner] : bounds[owner + 1]], histories.archived_count(old)
-        if len(events) > MOST_KEPT * EVENT.itemsize:
-            older, events = np.frombuffer(events, EVENT)[:-KEPT], events[-KEPT * EVENT.itemsize :]
-            steps[owner] += _archive_steps(store, user_id, older)
-            archived += len(older)
+        if len(events) > MOST_KEPT * SIZE:
+            type_names += TYPES.names(store, len(type_names))
+            live = event_records.decode(events)
+            stays = event_records.stays_live(live, type_names)
+            steps[owner] += _archive_steps(store, user_id, live[~stays])
+            events, archived = event_records.encode(live[stays]), archived + int((~stays).sum())
         own_steps = steps.get(owner, ())
         changes += user_id, pseudonyms[owner], old[: HEADER.size], histories.pack(archived, events)
         changes += len(own_steps), *(part for step in own_steps for part in step)
@@ -186,9 +195,9 @@ def _merge(
     store: Store, batch: EventBatch, blobs: list[bytes], wanted: Array, has_id: Array
 ) -> tuple[bytes, list[int], Array]:
     """The unarchived events with the new ones, each user's bounds in those bytes, and which are new."""
-    held = np.frombuffer(b"".join([blob[HEADER.size :] for blob in blobs]), EVENT)
+    held = histories.live_events(*blobs)
     parts = [batch.events[wanted], held]
-    owners = [batch.owners[wanted], np.repeat(range(len(blobs)), [len(b) // EVENT.itemsize for b in blobs])]
+    owners = [batch.owners[wanted], np.repeat(range(len(blobs)), list(map(histories.live_count, blobs)))]
     for owner, archived in _archived_rivals(store, batch, blobs, wanted & ~has_id):
         parts.append(archived)
         owners.append(np.full(len(archived), owner))
@@ -199,7 +208,7 @@ def _merge(
     new = len(parts[0])
     precedence = np.zeros(len(events), np.int8)
     precedence[:new] = 1 + has_id[wanted]
-    keys = [*histories.sort_keys(events), owner_of]
+    keys = [*event_records.sort_keys(events), owner_of]
     order = np.lexsort([precedence, *keys])
     repeats = np.zeros(len(events), bool)
     repeats[1:] = np.logical_and.reduce([(key := column[order])[1:] == key[:-1] for column in keys])
@@ -207,26 +216,26 @@ def _merge(
 
     stored = np.zeros(len(wanted), bool)
     stored[np.flatnonzero(wanted)[order[order < new]]] = True
-    bounds = owner_of[order].searchsorted(np.arange(len(blobs) + 1)) * EVENT.itemsize
-    return events[order].tobytes(), bounds.tolist(), stored
+    bounds = owner_of[order].searchsorted(np.arange(len(blobs) + 1)) * SIZE
+    return event_records.encode(events[order]), bounds.tolist(), stored
 
 
 def _archived_rivals(
     store: Store, batch: EventBatch, blobs: list[bytes], open_: Array
 ) -> Iterator[tuple[int, Array]]:
-    """The archived events that backdated ones might repeat. None is newer than the KEPT newest."""
+    """The archived events that backdated ones might repeat. None is among the user's very newest."""
     for owner, blob in enumerate(blobs):
         if histories.archived_count(blob):
             times = batch.events["time"][open_ & (batch.owners == owner)]
-            times = times[times <= np.frombuffer(blob, EVENT, offset=HEADER.size)["time"][-KEPT]]
+            times = times[times <= histories.live_events(blob)["time"][-KEPT_OF_ANY_TYPE]]
             if len(times):
                 for page in histories.read_archive(store, batch.user_ids[owner], blob):
                     yield owner, page[(page["time"] >= times.min()) & (page["time"] <= times.max())]
 
 
 def _detail_steps(store: Store, user_id: str, event: bytes, detail: Detail) -> Iterator[Step]:
-    if detail.event_id or detail.request_id:
-        entry = histories.pack_reference(event, (detail.event_id, detail.request_id))
+    if detail.event_id or detail.request_id or detail.extras:
+        entry = histories.pack_reference(event, Reference(detail.event_id, detail.request_id, detail.extras))
         yield "RPUSH", histories.references_key(store, user_id), entry
     if detail.outcome:
         yield "log", "", detail.outcome
@@ -234,7 +243,11 @@ def _detail_steps(store: Store, user_id: str, event: bytes, detail: Detail) -> I
 
 def _archive_steps(store: Store, user_id: str, older: Array) -> Iterator[Step]:
     for start in range(0, len(older), CHUNK):
-        yield "RPUSH", histories.archive_key(store, user_id), older[start : start + CHUNK].tobytes()
+        yield (
+            "RPUSH",
+            histories.archive_key(store, user_id),
+            event_records.encode(older[start : start + CHUNK]),
+        )
     # Read after the history: if it has moved on since, so has the header, and the swap is refused.
-    seen = np.frombuffer(store.redis.hget(histories.seen_key(store), user_id) or b"", SEEN)
-    yield "seen", "", np.union1d(seen, older["item"] << TYPE_BITS | older["type"]).astype(SEEN).tobytes()
+    earlier = np.frombuffer(store.redis.hget(histories.older_key(store), user_id) or b"", EVENT)
+    yield "older", "", event_records.last_of_each(earlier, older).tobytes()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import orjson
@@ -9,13 +10,13 @@ import orjson
 from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages.records import Event
 from rankq.shared.numeric.arrays import Array, Offsets, offsets_of
-from rankq.shared.store import models, tombstones
+from rankq.shared.store import event_records, models, tombstones
 from rankq.shared.store.events import appending, histories, users
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
-from rankq.shared.store.numbering import ITEMS, TYPES, Numbering
+from rankq.shared.store.numbering import ITEMS, TYPES
 
 _SCAN_PAGE = 250  # users, each of up to 30 KB
 _SCAN_BATCH = 5_000
@@ -30,8 +31,8 @@ def record(store: Store, events: Sequence[Event]) -> int:
     events = sorted(events, key=lambda event: event.user_id)
     numbers = {user_id: n for n, user_id in enumerate(dict.fromkeys(event.user_id for event in events))}
     packed = pack(
-        types=_numbers(store, TYPES, [event.type for event in events]),
-        items=_numbers(store, ITEMS, [event.item_id for event in events]),
+        types=_type_numbers(store, events),
+        items=_item_numbers(store, events),
         times=np.array([now if event.timestamp is None else event.timestamp for event in events]),
         values=np.array([event.value for event in events], np.float64),
     )
@@ -63,15 +64,17 @@ def read_histories(store: Store, user_ids: Sequence[str]) -> tuple[list[History]
         return [], catalogue.version_of(store.redis.hmget(models.state_key(store), catalogue.VERSION_FIELDS))
     pipe = store.redis.pipeline(transaction=False)
     pipe.execute_command("HMGET", histories.key(store), *user_ids)
-    pipe.execute_command("HMGET", histories.seen_key(store), *user_ids)
+    pipe.execute_command("HMGET", histories.older_key(store), *user_ids)
     pipe.execute_command("HMGET", users.key(store), *user_ids)
     pipe.execute_command("SMISMEMBER", tombstones.key(store), *map(tombstones.member, user_ids))
     pipe.execute_command("HMGET", models.state_key(store), *catalogue.VERSION_FIELDS)
-    *columns, version = pipe.execute()
-    skip = histories.HEADER.size
+    blobs, *columns, version = pipe.execute()
+    blobs = [blob or b"" for blob in blobs]
+    events = histories.live_events(*blobs).tobytes()
+    bounds = accumulate([histories.live_count(blob) * EVENT.itemsize for blob in blobs], initial=0)
     return [
-        History(blob[skip:] if blob else b"", seen or b"", fields and orjson.loads(fields), bool(gone))
-        for blob, seen, fields, gone in zip(*columns, strict=True)
+        History(events[start:end], older or b"", fields and orjson.loads(fields), bool(gone))
+        for (start, end), older, fields, gone in zip(pairwise(bounds), *columns, strict=True)
     ], catalogue.version_of(version)
 
 
@@ -79,8 +82,8 @@ def scan(store: Store) -> Iterator[tuple[list[str], Offsets, Array]]:
     """Batches of user ids, offsets and EVENT records. Each history is whole, and oldest first."""
     for blobs in _pages(store):
         parts = [histories.whole(store, user_id, blob) for user_id, blob in blobs.items()]
-        offsets = offsets_of([len(part) // EVENT.itemsize for part in parts])
-        yield list(blobs), offsets, np.frombuffer(b"".join(parts), EVENT)
+        offsets = offsets_of([len(part) // event_records.SIZE for part in parts])
+        yield list(blobs), offsets, event_records.decode(b"".join(parts))
 
 
 def user_ids(store: Store) -> Iterator[list[str]]:
@@ -102,10 +105,16 @@ def _pages(store: Store) -> Iterator[dict[str, bytes]]:
         yield page
 
 
-def _numbers(store: Store, numbering: Numbering, names: list[str]) -> Array:
-    distinct = list(dict.fromkeys(names))
-    numbers = dict(zip(distinct, numbering.assign(store, distinct), strict=True))
-    return np.array([numbers[name] for name in names])
+def _item_numbers(store: Store, events: Sequence[Event]) -> Array:
+    distinct = list(dict.fromkeys(event.item_id for event in events))
+    numbers = dict(zip(distinct, ITEMS.assign(store, distinct), strict=True))
+    return np.array([numbers[event.item_id] for event in events])
+
+
+def _type_numbers(store: Store, events: Sequence[Event]) -> Array:
+    users = {event.type: event.user_id for event in events}
+    numbers = dict(zip(users, TYPES.assign(store, list(users), list(users.values())), strict=True))
+    return np.array([numbers[event.type] for event in events])
 
 
 def _detail(event: Event, serving: bool) -> Detail | None:

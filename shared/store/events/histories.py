@@ -1,39 +1,50 @@
 """How a user's events lie in Redis, and reading them back.
 
 One hash maps a user to a header and the newest events, oldest first. Older events move to the user's
-archive, a list of chunks, and leave their SEEN codes in a second hash. The few events that have an
-event id or a request id also have an entry in the user's list of references.
+archive, a list of chunks, and a second hash keeps the last of them for each item and type. An event that
+has more to it than a record holds also has an entry in the user's list of references.
 """
 
 import struct
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import blake2b
+from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 
-from rankq.shared.contract.history import EVENT, WINDOW
 from rankq.shared.numeric.arrays import Array
-from rankq.shared.store import models
+from rankq.shared.store import event_records, models
 from rankq.shared.store.keys import Store
 
 # The count of archived events, and a checksum of the others. Writers compare it as the version.
 HEADER = struct.Struct("<II")
-KEPT = WINDOW + 200
-MOST_KEPT = KEPT + 200
 CHUNK = 2_000  # events
 _PAGE = 50  # chunks
 
-Reference = tuple[str | None, str | None]  # event id, request id
+
+class Extras(NamedTuple):
+    """What some events have besides a record. None of it makes two equal records differ."""
+
+    quantity: float | None = None
+    money: float | None = None  # the line's total
+    basket: str | None = None  # an order's id
+    context: dict[str, Any] | None = None
+
+
+class Reference(NamedTuple):
+    event_id: str | None = None
+    request_id: str | None = None
+    extras: Extras | None = None
 
 
 def key(store: Store) -> str:
     return store.key("histories")
 
 
-def seen_key(store: Store) -> str:
-    return store.key("older_seen")
+def older_key(store: Store) -> str:
+    return store.key("older")
 
 
 def archive_key(store: Store, user_id: str) -> str:
@@ -54,6 +65,14 @@ def pack(archived: int, events: bytes) -> bytes:
     return HEADER.pack(archived, zlib.crc32(events)) + events
 
 
+def live_count(blob: bytes) -> int:
+    return len(blob) // event_records.SIZE
+
+
+def live_events(*blobs: bytes) -> Array:
+    return event_records.decode(b"".join([blob[HEADER.size :] for blob in blobs]))
+
+
 def archived_count(blob: bytes) -> int:
     return int.from_bytes(blob[:4], "little")
 
@@ -62,27 +81,22 @@ def read_archive(store: Store, user_id: str, blob: bytes) -> Iterator[Array]:
     """The events that had been archived when `blob` was read, a page at a time."""
     left, start = archived_count(blob), 0
     while left and (chunks := store.redis.lrange(archive_key(store, user_id), start, start + _PAGE - 1)):
-        events = np.frombuffer(b"".join(chunks), EVENT)[:left]
+        events = event_records.decode(b"".join(chunks))[:left]
         yield events
         left, start = left - len(events), start + _PAGE
 
 
 def whole(store: Store, user_id: str, blob: bytes) -> bytes:
-    """All of a user's events, oldest first."""
+    """All of a user's events as they are stored, oldest first."""
     if not archived_count(blob):
         return blob[HEADER.size :]
-    newest = np.frombuffer(blob, EVENT, offset=HEADER.size)
-    events = np.concatenate([*read_archive(store, user_id, blob), newest])
-    return events[np.lexsort(sort_keys(events))].tobytes()
+    return event_records.encode(
+        event_records.in_order(*read_archive(store, user_id, blob), live_events(blob))
+    )
 
 
-def sort_keys(events: Array) -> list[Array]:
-    """For `np.lexsort`: by time, then by all that makes two events differ."""
-    return [events["value"].view("<u8"), events["type"], events["item"], events["time"]]
-
-
-def pack_reference(event: bytes, reference: Reference) -> bytes:
-    return event + orjson.dumps(reference)
+def pack_reference(record: bytes, reference: Reference) -> bytes:
+    return record + orjson.dumps([reference.event_id, reference.request_id, *(reference.extras or ())])
 
 
 def users_with_references(store: Store) -> set[str]:
@@ -91,13 +105,25 @@ def users_with_references(store: Store) -> set[str]:
 
 
 def read_references(store: Store, user_id: str) -> Iterator[tuple[bytes, Reference]]:
-    """Pairs of an EVENT record and its ids."""
+    """Pairs of a stored record and its reference."""
     start, size = 0, 5_000
     while True:
         entries = store.redis.lrange(references_key(store, user_id), start, start + size - 1)
         for entry in entries:
-            event_id, request_id = orjson.loads(entry[EVENT.itemsize :])
-            yield entry[: EVENT.itemsize], (event_id, request_id)
+            event_id, request_id, *extras = orjson.loads(entry[event_records.SIZE :])
+            yield (
+                entry[: event_records.SIZE],
+                Reference(event_id, request_id, Extras(*extras) if extras else None),
+            )
         if len(entries) < size:
             return
         start += size
+
+
+def references_of(store: Store, user_id: str, events: Array) -> list[Reference]:
+    """One for each of these events of the user's, empty where it has none."""
+    unclaimed, stored, empty = defaultdict(list), event_records.encode(events), Reference()
+    for record, reference in read_references(store, user_id):
+        unclaimed[record].append(reference)
+    records = (stored[at : at + event_records.SIZE] for at in range(0, len(stored), event_records.SIZE))
+    return [found.pop() if (found := unclaimed.get(record)) else empty for record in records]

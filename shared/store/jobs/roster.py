@@ -16,11 +16,13 @@ from rq.suspension import WORKERS_SUSPENDED
 from rq.version import VERSION
 from rq.worker_registration import REDIS_WORKER_KEYS, WORKERS_BY_QUEUE_KEY
 
+from rankq.shared.store import models
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 
 _SILENCE_SECONDS = 5  # after which a worker counts as dead
 _REFUSALS = "rankq_refusals"  # a field of the worker's hash
+_FORMAT = "rankq_format"  # another: the stored format that it reads
 
 
 class QueueState(NamedTuple):
@@ -53,6 +55,7 @@ def report(
         "python_version": sys.version,
         "last_heartbeat": layout.stamp(),
         _REFUSALS: json.dumps(refusals),
+        _FORMAT: models.FORMAT,
     }
     with store.redis.pipeline(transaction=False) as pipe:
         pipe.hset(key, mapping={**identity, **fields}).hsetnx(key, "birth", layout.stamp())
@@ -74,6 +77,13 @@ def leave(store: Store, worker: str, queues: list[str]) -> None:
 def refusals(store: Store, queues: list[str]) -> set[Refusal]:
     workers = store.redis.sunion([WORKERS_BY_QUEUE_KEY % name for name in queues])
     return {Refusal(*own) for key in workers for own in json.loads(store.redis.hget(key, _REFUSALS) or "[]")}
+
+
+def count_outdated(store: Store, queues: list[str]) -> int:
+    """How many of rankq's own workers cannot read today's format, and so fail the jobs that they take."""
+    workers = store.redis.sunion([WORKERS_BY_QUEUE_KEY % name for name in queues])
+    reports = (store.redis.hmget(key, _REFUSALS, _FORMAT) for key in workers)
+    return sum(ours is not None and int(reads or 0) < models.FORMAT for ours, reads in reports)
 
 
 def _sets(queues: list[str]) -> list[str]:

@@ -17,7 +17,8 @@ import orjson
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
-from rankq.shared.store.packing import Arrays, pack, unpack
+from rankq.shared.store.migration.old_metrics import unpack_either
+from rankq.shared.store.packing import Arrays, pack
 
 Value = TypeVar("Value")
 
@@ -104,7 +105,7 @@ class Ledger:
             *_, packed, revision = pipe.hget(self._key(record), part).get(self._key("revision")).execute()
         if (revision or b"") != self._revision:
             raise Overtaken
-        return unpack(packed) if packed else {}
+        return unpack_either(packed) if packed else {}
 
     def size(self, page: LedgerPage) -> int:
         key = self._key(page.number)

@@ -15,7 +15,7 @@ from rankq.shared.store.keys import Store
 if TYPE_CHECKING:
     from rankq.shared.contract.release import AnyRelease
 
-FORMAT = 1
+FORMAT = 2
 KEPT = 5
 HOLD_SECONDS = 60
 # Chunks expire until their release is listed, so a killed trainer leaves nothing for long.
@@ -171,12 +171,13 @@ def manifest(store: Store, release_id: str) -> Manifest:
     stored = store.redis.hget(store.key("releases"), release_id)
     if stored is None:
         raise _no_such(store, release_id)
-    return _parse(stored)
+    return _parse(store, stored)
 
 
 def listing(store: Store) -> list[Manifest]:
     """Newest first."""
-    return sorted(map(_parse, store.redis.hvals(store.key("releases"))), key=lambda listed: -listed.number)
+    stored = store.redis.hvals(store.key("releases"))
+    return sorted((_parse(store, one) for one in stored), key=lambda listed: -listed.number)
 
 
 def live_id(store: Store) -> str | None:
@@ -246,12 +247,17 @@ def prune(store: Store, in_use: Iterable[str] = (), keep: int = KEPT) -> list[st
     return [listed.id for listed in old if _run(store, _DELETE_UNUSED, listed.id, listed.chunks)]
 
 
-def _parse(stored: bytes) -> Manifest:
+def _parse(store: Store, stored: bytes) -> Manifest:
     fields = orjson.loads(stored)
     if fields["format"] > FORMAT:
         raise StorageError(
             f"A release has format {fields['format']}, and this rankq reads {FORMAT}. Upgrade rankq"
         )
+    if fields["format"] < FORMAT:  # an older trainer may finish after the migration
+        from rankq.shared.store.migration import old_releases
+
+        old_releases.convert(store, stored)
+        return manifest(store, fields["id"])
     return Manifest(**fields)
 
 

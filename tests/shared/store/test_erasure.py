@@ -79,7 +79,10 @@ def test_merging_moves_the_whole_history_and_is_safe_to_repeat(store):
     assert {user for user, *_ in events_of(store)} == {"user"}
     assert events_of(store).total() == 1_600 + 2  # the two had one event in common
     assert users.read_all(store) == {"user": {"age": 30, "country": "NZ"}}
-    assert {ids for _, ids in histories.read_references(store, "user")} == {("own", None), ("visitor/1", "r")}
+    assert {ids[:2] for _, ids in histories.read_references(store, "user")} == {
+        ("own", None),
+        ("visitor/1", "r"),
+    }
     assert not [key for key in merged if b"visitor" in key]
     erasure.merge_users(store, "visitor", "user")
     erasure.merge_users(store, "user", "user")

@@ -27,7 +27,7 @@ def test_a_newer_format_is_refused(store, use):
     record(store, ("u", "a", 1))
     store.redis.hset(store.global_key("models"), store.model, models.FORMAT + 1)
     before = everything(store.redis)
-    with pytest.raises(StorageError, match=r"format 2.*Upgrade rankq"):
+    with pytest.raises(StorageError, match=r"format 3.*Upgrade rankq"):
         use(store)
     assert everything(store.redis) == before
 

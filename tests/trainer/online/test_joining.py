@@ -1,6 +1,9 @@
 import random
 import time
 
+import pytest
+
+from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.store.metrics import log
 from rankq.trainer.online import job
 from rankq.trainer.online.joining import WINDOW
@@ -98,3 +101,25 @@ def test_after_a_merge_the_users_outcomes_join_what_the_visitor_was_shown(store)
     act(store, "ann", "b", type="purchase")
     overall = figures(store).overall
     assert (overall["clicks"], overall["inferred_conversions"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "figure"),
+    [
+        ("bought", "conversions"),
+        ("Order Completed", "conversions"),
+        ("Product Clicked", "clicks"),
+        ("storefront_mobile_application_v2_order_completed", "conversions"),
+        ("order_from_the_mobile_application_refunded", "other_outcomes"),
+        ("дуже довга назва події product clicked", "clicks"),
+    ],
+)
+def test_a_type_counts_by_all_of_its_words(store, kind, figure):
+    serve(store, "q1")
+    act(store, "ann", "a", "q1", kind)
+    overall = figures(store).overall
+    assert [name for name in ("clicks", "conversions", "other_outcomes") if overall[name]] == [figure]
+
+
+def test_the_stand_in_for_a_long_type_has_its_meaning():
+    assert [meaning_of(f"{meaning.value} 4294967295") for meaning in Meaning] == list(Meaning)

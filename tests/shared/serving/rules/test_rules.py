@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rankq import InvalidInput, ScoreRequest
-from rankq.shared.contract.history import SEEN, TYPE_BITS, History
+from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages import calls
 from rankq.shared.serving.recommender import Recommender
 from tests.support.in_memory import InMemoryModel, item_ids
@@ -150,8 +150,8 @@ def test_filters_beat_pins_and_pins_beat_caps(shelf):
 
 def test_seen_items_are_hidden_by_type_however_old(shelf):
     number, kind = shelf.catalogue.ids.index, shelf.catalogue.types.index
-    older = [number("i1") << TYPE_BITS | kind("purchase"), number("i2") << TYPE_BITS | kind("view")]
-    shelf.histories["old"] = History(older_seen=np.array(older, SEEN).tobytes())
+    older = [(1, np.nan, number("i1"), kind("purchase")), (2, np.nan, number("i2"), kind("view"))]
+    shelf.histories["old"] = History(older_seen=np.array(older, EVENT).tobytes())
     inline = [{"item_id": "i3", "type": "Purchase"}, {"item_id": "i4", "type": "glance"}]
 
     def hidden(types):

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 from rankq.shared.contract.errors import InvalidInput
-from rankq.shared.contract.history import EVENT, SEEN, TYPE_BITS, WINDOW, History
+from rankq.shared.contract.history import EVENT, WINDOW, History
 from rankq.shared.contract.messages.records import User
-from rankq.shared.store.events import events, histories, users
+from rankq.shared.store import erasure, event_records
+from rankq.shared.store.events import appending, events, histories, users
+from rankq.shared.store.events.histories import Extras, Reference
 from rankq.shared.store.metrics import log
+from rankq.shared.store.numbering import ITEMS, TYPES
 from tests.support.store_contents import catalogue_of, events_of, everything, record
 
 
@@ -51,18 +54,69 @@ def test_a_long_history_loses_nothing_in_whatever_order_it_arrives(store, seed):
     ((_, _, whole),) = events.scan(store)
     (history,), _ = events.read_histories(store, ["u"])
     newest = np.frombuffer(history.events, EVENT)
-    assert WINDOW < len(newest) <= histories.MOST_KEPT < len(whole)
+    assert WINDOW < len(newest) <= event_records.MOST_KEPT < len(whole)
     assert (np.diff(whole["time"]) >= 0).all()
     assert newest[-WINDOW:].tobytes() == whole[-WINDOW:].tobytes()
 
 
-def test_an_item_stays_seen_after_its_event_is_archived(store):
-    record(store, ("u", "first", 1, {"type": "buy"}), *(("u", "later", n) for n in range(2, 3_000)))
-    (history,), _ = events.read_histories(store, ["u"])
-    known = catalogue_of(store)
-    assert known.ids.index("first") << TYPE_BITS | known.types.index("buy") in np.frombuffer(
-        history.older_seen, SEEN
+def test_the_last_archived_event_of_each_item_and_type_stays_in_view_in_order_of_time(store):
+    def rated(at, value):
+        return "u", "film", at, {"type": "rating", "value": value}
+
+    record(store, rated(20, 5), rated(30, 1), *(("u", "later", n) for n in range(100, 3_000)))
+    record(
+        store,
+        rated(25, 4),
+        ("u", "film", 10, {"type": "like"}),
+        *(("u", "later", n) for n in range(3_000, 3_500)),
     )
+    (history,), _ = events.read_histories(store, ["u"])
+    known, older = catalogue_of(store), history.older_events()
+    assert [(time, known.ids[item], known.types[kind]) for time, _, item, kind in older.tolist()] == [
+        (10, "film", "like"),
+        (30, "film", "rating"),
+        (3_499 - event_records.KEPT, "later", ""),
+    ]
+    assert older["value"][1] == 1
+
+
+def test_impressions_push_no_click_out_of_the_history_that_jobs_read(store):
+    rows = [("u", f"i{n % 50}", n, {"type": "impression" if n % 11 else "click"}) for n in range(1, 6_600)]
+    for start in range(0, len(rows), 700):
+        record(store, *rows[start : start + 700])
+    (history,), _ = events.read_histories(store, ["u"])
+    live = np.frombuffer(history.events, EVENT)
+    assert live["time"][live["type"] == catalogue_of(store).types.index("click")].tolist() == [
+        *range(11, 6_600, 11)
+    ]
+    assert len(live) <= event_records.MOST_KEPT
+    assert (record(store, *rows), record(store, *rows[-150:]), events_of(store).total()) == (0, 0, len(rows))
+
+
+def test_any_item_and_type_fit_in_21_bytes():
+    packed = events.pack(
+        items=np.array([0, ITEMS.most - 1, 7]),
+        types=np.array([TYPES.most - 1, 255, 256]),
+        times=np.array([0, 1.5, 2e9]),
+        values=np.array([np.nan, -1, 4.5]),
+    )
+    stored = event_records.encode(packed)
+    assert (len(stored), event_records.decode(stored).tobytes()) == (63, packed.tobytes())
+
+
+def test_quantity_money_basket_and_context_stay_with_their_event_through_archiving_and_a_merge(store):
+    extras = Extras(quantity=3, money=24.96, basket="order 7", context={"country": "DE"})
+    record(store, *(("visitor", "a", n) for n in range(2, 2_000)))
+    bought = events.pack(items=np.zeros(1), types=np.zeros(1), times=np.ones(1), values=np.full(1, 3.0))
+    details = np.fromiter([appending.Detail(None, "r1", extras=extras)], object)
+    batch = appending.EventBatch(["visitor"], np.zeros(1, int), bought, details)
+    assert [appending.append(store, batch).stored.sum() for _ in range(2)] == [1, 0]
+    erasure.merge_users(store, "visitor", "u")
+    ((_, _, whole),) = events.scan(store)
+    assert histories.references_of(store, "u", whole) == [
+        Reference(None, "r1", extras),
+        *[Reference()] * 1_998,
+    ]
 
 
 def test_histories_come_with_attributes_and_the_version_that_covers_them(store):
@@ -95,7 +149,21 @@ def test_events_are_logged_as_outcomes_once_something_was_served(store):
     assert store.redis.xlen(log.outcomes_key(store)) == 2
 
 
-def test_too_many_types_are_refused_and_nothing_is_stored(store):
-    with pytest.raises(InvalidInput, match="255 event types"):
-        record(store, *(("u", "a", 1, {"type": f"t{n}"}) for n in range(256)))
-    assert not events_of(store)
+def test_a_few_users_cannot_use_up_the_event_types(store):
+    def junk(user, count):
+        return [(user, "a", 1, {"type": f"{user}-{n}"}) for n in range(count)]
+
+    record(store, *junk("first", TYPES.unrationed + TYPES.ration))
+    for n in range(60):
+        record(store, *junk(f"bot{n}", TYPES.ration))
+    before = everything(store.redis)
+    with pytest.raises(InvalidInput, match="'first' cannot bring 'more'"):
+        record(store, ("first", "a", 1, {"type": "more"}))
+    assert everything(store.redis) == before
+    assert record(store, ("u", "a", 1, {"type": "purchase"}), ("first", "a", 1, {"type": "bot0-0"})) == 2
+    assert events_of(store)["u", "a", 1, "purchase", None] == 1
+
+
+def test_too_many_types_are_refused(store):
+    with pytest.raises(InvalidInput, match="4,096 event types"):
+        TYPES.assign(store, [f"t{n}" for n in range(4_097)])

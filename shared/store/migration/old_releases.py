@@ -1,0 +1,73 @@
+"""A format 1 release begins with its index. Its chunks stay, and a format 2 index is added after them."""
+
+import hashlib
+import math
+from typing import Any
+
+import orjson
+from numpy.lib.format import descr_to_dtype
+
+from rankq.shared.contract.release import EventSettings
+from rankq.shared.store import packing
+from rankq.shared.store.keys import Store
+
+_CHUNK = 1_000_000
+_LENGTH_BYTES = 8
+_ALIGNMENT = 64
+_RENAMED_ARRAYS = {"forest/twigs": "forest/subtrees"}
+_DEFAULTS = {"grading", "exclude_seen"}
+
+# The deletions come first, for the sake of a full Redis.
+_IF_AS_READ = "if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] then return end "
+_ADD_CHUNK = _IF_AS_READ + "redis.call('DEL', KEYS[2]) redis.call('SET', KEYS[2], ARGV[3])"
+_RELIST = _IF_AS_READ + "redis.call('HDEL', KEYS[1], ARGV[1]) redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])"
+
+
+def convert(store: Store, listed: bytes) -> None:
+    """A damaged release is only marked as format 2, and goes on failing its checksum."""
+    manifest, manifests = orjson.loads(listed), store.key("releases")
+    if manifest["format"] != 1:
+        return
+    release_id, checksum, head = manifest["id"], hashlib.sha256(), bytearray()
+    for number in range(manifest["chunks"]):
+        chunk = store.redis.get(store.key("release", release_id, str(number))) or b""
+        checksum.update(chunk)
+        if not head or len(head) < _header_end(head):
+            head += chunk
+    if checksum.hexdigest() == manifest["checksum"]:
+        fields = orjson.loads(head[_LENGTH_BYTES : _header_end(head)])
+        places = _places(fields.pop("arrays"), _header_end(head))
+        _rename(fields)
+        index = packing.index(places, fields)
+        for start in range(0, len(index), _CHUNK):
+            key = store.key("release", release_id, str(manifest["chunks"]))
+            store.run(_ADD_CHUNK, 2, manifests, key, release_id, listed, index[start : start + _CHUNK])
+            manifest["chunks"] += 1
+        checksum.update(index)
+        manifest |= {"size": manifest["size"] + len(index), "checksum": checksum.hexdigest()}
+        manifest["defaults"] = _defaults(fields["settings"]) if fields["kind"] == "events" else {}
+    store.run(_RELIST, 1, manifests, release_id, listed, orjson.dumps(manifest | {"format": 2}))
+
+
+def _header_end(head: bytearray) -> int:
+    return _LENGTH_BYTES + int.from_bytes(head[:_LENGTH_BYTES])
+
+
+def _places(arrays: list[Any], end: int) -> list[packing.Place]:
+    places = []
+    for name, description, shape in arrays:
+        start = end + -end % _ALIGNMENT
+        places.append((_RENAMED_ARRAYS.get(name, name), description, shape, start))
+        end = start + math.prod(shape) * descr_to_dtype(description).itemsize
+    return places
+
+
+def _rename(fields: dict[str, Any]) -> None:
+    for one in fields["settings"], *fields["evaluation"].get("channels", ()):
+        if "head_start" in one:
+            one["base_margin"] = one.pop("head_start")
+
+
+def _defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    given = {name: settings[name] for name in _DEFAULTS & settings.keys()}
+    return EventSettings.model_validate(given).model_dump(include=_DEFAULTS)

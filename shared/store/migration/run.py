@@ -1,0 +1,27 @@
+"""The steps of one model's migration, in order."""
+
+from rankq.shared.store.keys import Store
+from rankq.shared.store.migration import old_histories, old_releases
+
+# Format 1 reads "+2" as a newer format, and refuses it. A worker of format 1 looks at the format only when
+# the catalogue changes, so that is counted as a change. A full Redis runs a script that deletes first.
+_BEGIN = """
+if redis.call('HGET', KEYS[1], ARGV[1]) ~= '1' then return end
+redis.call('HDEL', KEYS[1], ARGV[1])
+redis.call('HSET', KEYS[1], ARGV[1], '+2')
+redis.call('HINCRBY', KEYS[2], 'changes', 1)
+"""
+_END = """
+if redis.call('HGET', KEYS[1], ARGV[1]) ~= '+2' then return end
+redis.call('HDEL', KEYS[1], ARGV[1])
+redis.call('HSET', KEYS[1], ARGV[1], '2')
+"""
+
+
+def migrate(store: Store) -> None:
+    formats = store.global_key("models")
+    store.run(_BEGIN, 2, formats, store.key("catalogue"), store.model)
+    for manifest in store.redis.hvals(store.key("releases")):
+        old_releases.convert(store, manifest)
+    old_histories.convert_all(store)
+    store.run(_END, 1, formats, store.model)
