@@ -11,12 +11,12 @@ from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.contract.grading import SHOWN, grade
 from rankq.shared.contract.history import EVENT, NO_TIME, History
 from rankq.shared.contract.messages.records import RecentEvent
-from rankq.shared.numeric.arrays import Array, Bytes, Floats, Offsets, Times, offsets_of
+from rankq.shared.numeric.arrays import Array, Floats, Offsets, Times, offsets_of
 from rankq.shared.signals.queries import Events
 
 _FAR_FUTURE = 366 * 86400.0
 _INLINE_STEP = 0.001  # seconds between inline events that have no time
-_MOST_TYPES = 256
+_MOST_TYPES = 256 ** EVENT["type"].itemsize
 _IDENTITY = np.dtype([(name, EVENT[name]) for name in ("time", "value", "item", "type")])
 
 GradesOf = Callable[[tuple[str, ...]], Floats]  # `Grading.by_type`, which is worth caching
@@ -41,7 +41,7 @@ class Timelines(NamedTuple):
     """Request q owns events[offsets[q]:offsets[q + 1]]. Those before starts[q] stand for archived ones."""
 
     events: Events
-    type: Bytes  # of each event: a place in `types`
+    type: Array  # of each event: a place in `types`
     types: list[str]
     offsets: Offsets
     starts: Offsets
@@ -103,7 +103,7 @@ def _merged(stored: Array, asked: Asked, now: float, index: ItemIndex, types: li
         added = records[len(stored) :]
         added["item"] = index.indexes(event.item_id for event in inline)
         added["value"] = [np.nan if event.value is None else event.value for event in inline]
-        added["type"] = [_type_number(types, event.type) for event in inline]
+        added["type"] = _type_numbers(types, [event.type for event in inline])
         added["time"] = [
             at - (len(inline) - place) * _INLINE_STEP if event.timestamp is None else event.timestamp
             for place, event in enumerate(inline)
@@ -121,9 +121,10 @@ def _whole(records: Array) -> Array:
     return records[list(_IDENTITY.names or ())].astype(_IDENTITY).view(f"S{_IDENTITY.itemsize}")
 
 
-def _type_number(types: list[str], name: str) -> int:
-    if name not in types:
-        if len(types) == _MOST_TYPES:
-            return 0
-        types.append(name)
-    return types.index(name)
+def _type_numbers(types: list[str], names: list[str]) -> list[int]:
+    numbers = {name: number for number, name in enumerate(types)}
+    for name in names:
+        if name not in numbers and len(types) < _MOST_TYPES:
+            numbers[name] = len(types)
+            types.append(name)
+    return [numbers.get(name, 0) for name in names]

@@ -123,7 +123,8 @@ class Rules(Message):
             yield name, None
 
     def has_rules(self) -> bool:
-        return any(getattr(self, name) is not None for name in self.model_fields_set & _RULE_NAMES)
+        stated = self.__pydantic_fields_set__ & _RULE_NAMES
+        return bool(stated) and any(getattr(self, name) is not None for name in stated)
 
 
 _RULE_NAMES = frozenset(Rules.model_fields)

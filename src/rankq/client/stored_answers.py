@@ -37,10 +37,10 @@ class _Sieve:
         self.release = releases.live_id(store) or ""
         if made_by not in (None, self.release) and (experiment := experiments.current(store)):
             self.release = experiment.release_for(user_id)
-        # Where the release does not say, hiding what was seen is the smaller mistake.
         stated = (self.release and releases.manifest(store, self.release).defaults) or {}
         grading = Grading(**stated["grading"]) if "grading" in stated else Grading({}, {})
-        self._eligibility = Eligibility(grading, stated.get("exclude_seen", True))
+        # If the release does not say, a list that a worker made is trusted, and the hot list is not.
+        self._eligibility = Eligibility(grading, stated.get("exclude_seen", made_by is None))
         self._history = History() if user_id is None else read_histories(store, [user_id])[0][0]
 
     def shortlist(self, item_ids: list[str]) -> Shortlist:
