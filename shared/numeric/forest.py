@@ -1,4 +1,4 @@
-"""XGBoost's trees, laid out so that one instruction moves 64 rows.
+"""XGBoost's trees, laid out so that every loop runs over rows of bytes, which the compiler vectorises.
 
 Each value first becomes a byte: its rank among its feature's thresholds. Each row then keeps one more byte,
 the leftmost leaf that it can still reach. A tree is cut into subtrees of three levels, parents first, and
@@ -15,42 +15,31 @@ import orjson
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, offsets_of
 from rankq.shared.numeric.kernel import kernel
-from rankq.shared.numeric.simd import (
-    LANES,
-    PAGE,
-    add,
-    load,
-    load_some,
-    look_up,
-    spread,
-    spread_bytes,
-    store,
-    where_equal,
-    where_less,
-)
 
 if TYPE_CHECKING:
     import xgboost
 
 MOST_LEAVES = 256
 _MOST_CUTS = 255  # a feature with more thresholds gets several scales
-_BLOCK = 4 * LANES  # rows whose bytes stay in the first-level cache
-_FOUR_TIMES = 0x01010101
+_BLOCK = 256  # rows whose bytes stay in the first-level cache; a stored forest counts in these
+_STRIDE = 128  # rows in a turn of a vectorised loop: any left over would go one by one
+_MOST_COUNTED = 6  # levels of cuts, up to which comparing with all beats a search
+_AT_ONCE = 8  # cuts in one pass over the rows
 
 
 class _Binning(NamedTuple):
     """What turns values into bytes."""
 
     scales: Ints  # [scales, 3]: a feature, the levels of its search tree, and where that starts in `cuts`
-    cuts: Floats  # [thresholds + PAGE]
+    cuts: Floats  # [thresholds]
 
 
 class _Nodes(NamedTuple):
     trees: Ints  # [trees + 1, 2]: where each one's subtrees and leaves start
     # uint32[subtrees, 22]: where the bytes of its 7 splits start (level by level), then their 7 cuts,
-    # then the leftmost leaf under each of its 8 ends.
+    # then the leftmost leaf under each of its 8 ends. Of cuts and leaves, the low byte counts.
     subtrees: Array
-    leaves: Floats  # [leaves]: each tree's are padded to whole pages
+    leaves: Floats  # [leaves]
 
 
 @dataclass(frozen=True)
@@ -68,14 +57,14 @@ class Forest:
         splits = np.array([split for tree in trees for split in tree.splits], np.float64).reshape(-1, 3)
         scales, cuts, starts, ranks = _scales(*splits.T)
         ends = np.array([subtree for tree in trees for subtree in tree.ends], np.int64).reshape(-1, 8)
-        subtrees = np.hstack([starts.reshape(-1, 7), ranks.reshape(-1, 7) * _FOUR_TIMES, ends * _FOUR_TIMES])
-        leaves = [np.pad(tree.leaves, (0, -len(tree.leaves) % PAGE)) for tree in trees]
-        sizes = [len(tree.ends) for tree in trees], [len(values) for values in leaves]
+        subtrees = np.hstack([starts.reshape(-1, 7), ranks.reshape(-1, 7), ends])
+        leaves = np.concatenate([tree.leaves for tree in trees])
+        sizes = [len(tree.ends) for tree in trees], [len(tree.leaves) for tree in trees]
         firsts = np.column_stack([offsets_of(size) for size in sizes]).astype(np.int32)
         return cls(
             (shares @ [_bias(booster) for booster in boosters]).astype(np.float32),
             _Binning(scales, cuts),
-            _Nodes(firsts, subtrees.astype(np.uint32), np.concatenate(leaves).astype(np.float32)),
+            _Nodes(firsts, subtrees.astype(np.uint32), leaves.astype(np.float32)),
         )
 
     @classmethod
@@ -96,10 +85,9 @@ class Forest:
         scales, rows = self.binning.scales, columns.shape[1]
         if len(scales) and len(columns) <= scales[-1, 0]:
             raise ValueError(f"The trees read feature {scales[-1, 0]}, and there are {len(columns)}")
-        scores = np.empty(rows + LANES, np.float32)
-        scores.fill(self.bias[0])
+        scores = np.full(rows, self.bias[0], np.float32)
         _predict(np.ascontiguousarray(columns, np.float32), self.binning, self.nodes, scores)
-        return scores[:rows]
+        return scores
 
 
 class _Tree:
@@ -167,54 +155,80 @@ def _scales(features: Array, thresholds: Array, missing_right: Array) -> tuple[I
             scales.append((feature, levels, len(cuts)))
             for level in reversed(range(levels)):  # a binary search tree, level by level
                 cuts += part[2**level - 1 :: 2 ** (level + 1)]
-    return np.array(scales, np.int32).reshape(-1, 3), np.array(cuts + [0] * PAGE, np.float32), starts, ranks
+    return np.array(scales, np.int32).reshape(-1, 3), np.array(cuts, np.float32), starts, ranks
+
+
+# Sums of indexes are unsigned below: the test for a negative index keeps a loop from being vectorised.
 
 
 @kernel
 def _predict(columns: Floats, binning: _Binning, nodes: _Nodes, scores: Floats) -> None:
-    """Add the leaves that columns[features, rows] reach to scores[rows + LANES]."""
+    """Add the leaves that columns[features, rows] reach to scores[rows]."""
     trees, subtrees, leaves = nodes
-    scratch = np.empty((2 * len(binning.scales) + 2) * _BLOCK, np.uint8)
-    aligned = scratch[-np.int64(scratch.ctypes.data) % LANES :]
-    at, bins = aligned[:_BLOCK], aligned[_BLOCK:]
-    for start in range(0, columns.shape[1], _BLOCK):
-        rows = min(_BLOCK, columns.shape[1] - start)
-        _rank(columns, start, rows, binning, bins)
+    bins, at = np.zeros(2 * len(binning.scales) * _BLOCK, np.uint8), np.empty(_BLOCK, np.uint8)
+    for start in range(0, len(scores), _BLOCK):
+        own = scores[start : start + _BLOCK]
+        _rank(columns, start, binning, bins)
         for tree in range(len(trees) - 1):
-            for row in range(0, rows, LANES):
-                store(at, row, spread_bytes(0))
+            at[:] = 0
             for subtree in range(trees[tree, 0], trees[tree + 1, 0]):
-                _descend(subtrees, np.uint64(subtree), bins, at, rows)  # unsigned: no test for wrapping
-            first, size = trees[tree, 1], trees[tree + 1, 1] - trees[tree, 1]
-            for row in range(0, rows, LANES):
-                values = look_up(leaves, first, size, load(at, row))
-                store(scores, start + row, add(load(scores, start + row), values))
+                _descend(subtrees, np.uint64(subtree), bins, at, len(own))
+            first = np.uint64(trees[tree, 1])
+            for row in range(len(own)):
+                own[row] += leaves[first + at[row]]
 
 
 @kernel
-def _rank(columns: Floats, start: int, rows: int, binning: _Binning, bins: Bytes) -> None:
+def _rank(columns: Floats, start: int, binning: _Binning, bins: Bytes) -> None:
     """Each scale's bytes, twice: with missing values lowest, and with them highest."""
-    scales, cuts = binning
-    zero, one = spread(np.int32(0)), spread(np.int32(1))
-    for scale in range(len(scales)):
-        for row in range(0, rows, LANES):
-            values = load_some(columns, scales[scale, 0] * columns.shape[1] + start + row, rows - row)
-            rank = zero
-            for level in range(scales[scale, 1]):
-                cut = look_up(cuts, scales[scale, 2] + (1 << level) - 1, 1 << level, rank)
-                twice = add(rank, rank)
-                rank = where_less(values, cut, twice, add(twice, one))
-            store(bins, 2 * scale * _BLOCK + row, where_equal(values, values, rank, zero))
-            store(bins, (2 * scale + 1) * _BLOCK + row, rank)
+    ranks = np.empty(_BLOCK, np.uint32)
+    for scale, (feature, levels, first) in enumerate(binning.scales):
+        values, cuts = columns[feature, start : start + _BLOCK], binning.cuts[first : first + 2**levels - 1]
+        ranks[:] = 0
+        if levels <= _MOST_COUNTED:
+            _count_cuts(values, cuts, ranks)
+        else:
+            _search_cuts(values, cuts, levels, ranks)
+        low, high = bins[2 * scale * _BLOCK :], bins[(2 * scale + 1) * _BLOCK :]
+        for row in range(len(values)):
+            rank, missing = np.uint8(ranks[row]), np.isnan(values[row])
+            low[row], high[row] = (np.uint8(0), np.uint8(255)) if missing else (rank, rank)
+
+
+@kernel
+def _count_cuts(values: Floats, cuts: Floats, ranks: Array) -> None:
+    """Add to ranks[rows] how many cuts each value reaches."""
+
+    def cut(place: int) -> Any:
+        return cuts[place] if place < len(cuts) else np.float32(np.nan)
+
+    for n in range(0, len(cuts), _AT_ONCE):
+        some = cut(n), cut(n + 1), cut(n + 2), cut(n + 3), cut(n + 4), cut(n + 5), cut(n + 6), cut(n + 7)
+        for row in range(len(values)):
+            rank = ranks[row]
+            for place in range(_AT_ONCE):
+                rank = np.uint32(rank + np.uint32(values[row] >= some[place]))
+            ranks[row] = rank
+
+
+@kernel
+def _search_cuts(values: Floats, cuts: Floats, levels: int, ranks: Array) -> None:
+    """The same for many cuts, down their search tree."""
+    for level in range(levels):
+        own = cuts[(1 << level) - 1 :]
+        for row in range(len(values)):
+            ranks[row] = 2 * ranks[row] + (values[row] >= own[ranks[row]])
 
 
 @kernel
 def _descend(subtrees: Array, subtree: np.uint64, bins: Bytes, at: Bytes, rows: int) -> None:
+    """Move the rows of at[_BLOCK] that stand at the subtree's root, by bins[2 * scales * _BLOCK]."""
+
     def word(place: int) -> Any:
         return subtrees[subtree, place]
 
     def byte(place: int) -> Any:
-        return spread_bytes(word(place))
+        return np.uint8(word(place))
 
     # Tuples stay in registers for the whole loop.
     starts = word(0), word(1), word(2), word(3), word(4), word(5), word(6)
@@ -222,10 +236,10 @@ def _descend(subtrees: Array, subtree: np.uint64, bins: Bytes, at: Bytes, rows: 
     ends = byte(14), byte(15), byte(16), byte(17), byte(18), byte(19), byte(20), byte(21)
 
     def split(node: int, row: int, left: Any, right: Any) -> Any:
-        return where_less(cuts[node], load(bins, starts[node] + row), right, left)
+        return right if bins[np.uint64(starts[node]) + np.uint64(row)] > cuts[node] else left
 
-    for row in range(0, rows, LANES):
+    for row in range(rows + -rows % _STRIDE):
         left = split(1, row, split(3, row, ends[0], ends[1]), split(4, row, ends[2], ends[3]))
         right = split(2, row, split(5, row, ends[4], ends[5]), split(6, row, ends[6], ends[7]))
-        before = load(at, row)
-        store(at, row, where_equal(before, ends[0], split(0, row, left, right), before))
+        before = at[row]
+        at[row] = before + np.uint8(split(0, row, left, right) - before) * np.uint8(before == ends[0])

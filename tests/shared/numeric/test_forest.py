@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import xgboost
@@ -32,6 +28,7 @@ def assert_agrees(booster, features):
         {"objective": "binary:logistic", "rounds": 200},
         {"max_depth": 0, "max_leaves": 256, "grow_policy": "lossguide"},
         {"tree_method": "exact", "rounds": 80},  # over 255 thresholds a feature
+        *({"max_bin": bins, "rounds": 80} for bins in (2, 9, 64, 65)),  # cuts are counted, or searched
         {"num_parallel_tree": 3, "subsample": 0.5},
         {"gamma": 1e9},  # no split at all
         {"tree_method": "exact", "gamma": 1},  # pruned nodes stay in the model
@@ -46,15 +43,9 @@ def test_margins_agree_with_xgboost_missing_values_included(settings):
 
 def test_any_number_of_rows_is_scored():
     booster, features = grown()
-    for rows in (1, 63, 64, 65, 255, 256, 257, 513):
+    for rows in (1, 127, 128, 129, 255, 256, 257, 513):
         assert_agrees(booster, features[:rows])
     assert Forest.from_booster(booster).predict(features[:0].T).shape == (0,)
-
-
-def test_a_processor_without_wide_registers_gives_the_same_margins(tmp_path):
-    code = "from tests.shared.numeric.test_forest import *; assert_agrees(*grown(max_depth=8))"
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", code], env=os.environ | plain, check=True)
 
 
 def test_boosters_are_averaged_by_weight_and_can_be_taken_apart():
