@@ -31,12 +31,13 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
     """With no limit, the whole catalogue is in. Before one, an item needs an event or a date of creation:
     a listed item with neither would give away that it is yet to come.
     """
-    known = log.take(log.time < until) if until < np.inf else log
+    earlier = log.take(log.time < until) if until < np.inf else log
+    counted = earlier.counted
+    known, by_pair = earlier.take(counted), (counted.cumsum() - 1)[earlier.by_pair[counted[earlier.by_pair]]]
     created = np.array([fields.get("created_at") for fields in log.item_fields], np.float64)
-    present = (np.bincount(known.item, minlength=len(created)) > 0) | (created < until) | (until == np.inf)
+    present = (np.bincount(earlier.item, minlength=len(created)) > 0) | (created < until) | (until == np.inf)
     user = (starts_of_runs(known.user).cumsum() - 1).astype(np.int32)
 
-    by_pair = np.argsort(user.astype(np.int64) * len(created) + known.item, kind="stable")
     pairs, clock, pair_of_event = _pairs(known, user, by_pair)
     order = np.argsort(-heat(pairs, len(created), HALF_LIVES["score"]), kind="stable")
     order = order[present[order]]
@@ -101,9 +102,10 @@ def _ages(times: Array, clock: Array) -> Floats:
 
 
 def _item_ages(known: Log, created: Array, clock: Array) -> Floats:
-    """An item that has neither a date nor an event has only just come."""
+    """A listed item with neither a date nor an event has only just come. An unlisted one may be made up."""
     first_seen = np.full(len(created), np.inf)
     np.minimum.at(first_seen, known.item, known.time)
+    first_seen[np.isinf(first_seen) & [not fields for fields in known.item_fields]] = -np.inf
     if clock[0] < clock[-1]:
         return _ages(np.where(np.isnan(created), first_seen, created), clock)
     dates = np.sort(created[~np.isnan(created)])

@@ -14,6 +14,7 @@ from rankq.shared.contract.history import EVENT, NO_TIME
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
 from rankq.shared.ranking.timelines import undated
 from rankq.shared.store.metrics.tallies import Exposure
+from rankq.trainer.events import votes
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,34 @@ class Log:
         return self.take(order[np.argsort(moment << 32 | self.pair_hash[order], kind="stable")])
 
     @cached_property
+    def by_pair(self) -> Array:
+        """The events' order by user, then item, then time."""
+        return np.argsort(self.user.astype(np.int64) * len(self.item_ids) + self.item, kind="stable")
+
+    @cached_property
+    def counted(self) -> Array:
+        """Whether each event is part of a vote that counts."""
+        is_first = starts_of_runs(self.user[self.by_pair], self.item[self.by_pair])
+        last = self.by_pair[np.roll(is_first, -1)]
+        weights = votes.weights(votes.Votes(self.user[last], self.item[last], self.time[last]))
+        # The hash is mixed again, since a log without times is also split by it.
+        draws = self.pair_hash[last] * np.uint32(0x9E3779B1) / 2**32
+        counted = np.empty(len(self), bool)
+        counted[self.by_pair] = (draws < weights)[is_first.cumsum() - 1]
+        return counted
+
+    @cached_property
     def has_times(self) -> bool:
         """Whether the events can be split by time: most have one, and no one time holds half of them."""
-        return bool(np.mean(self.time == NO_TIME) < 0.5 > np.mean(self.time == np.median(self.time)))
+        time = self.time[self.counted]
+        return bool(np.mean(time == NO_TIME) < 0.5 > np.mean(time == np.median(time)))
+
+    @cached_property
+    def end(self) -> float:
+        """The time of the last event, leaving out a few stray ones that lie far after the rest."""
+        time = self.time[self.counted]
+        earlier, late = np.quantile(time, [0.9, 0.99], method="higher")
+        return float(time[time <= late + (late - earlier)].max())
 
     @cached_property
     def user_offsets(self) -> Offsets:

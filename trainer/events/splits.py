@@ -64,7 +64,7 @@ def judging_split(log: Log) -> Split:
 
 def _times_at(log: Log, shares: Array) -> Array:
     """One user counts for at most a window of events, and so cannot drag the cuts along."""
-    counted = log.user_offsets[log.user + 1] - np.arange(len(log)) <= WINDOW
+    counted = log.counted & (log.user_offsets[log.user + 1] - np.arange(len(log)) <= WINDOW)
     return np.asarray(np.quantile(log.time[counted], shares, method="higher"))
 
 

@@ -86,7 +86,7 @@ def release_of(log: Log, tables: Tables, choice: Choice) -> EventRelease:
         "signals": [signal.name for signal in tables.snapshot.signals],
         "grading": log.grading,
         "exclude_seen": tables.exclude_seen,
-        "trained_to": float(log.time.max()),
+        "trained_to": log.end,
     }
     counts = np.bincount(log.item_numbers[log.item], minlength=len(log.item_ids)).astype(np.int32)
     arrays = choice.arrays | tables.snapshot.arrays() | {"item_counts": counts}

@@ -27,8 +27,8 @@ class ItemRates(Signal):
         commonest = sorted(data.users_by_type.items(), key=lambda pair: (-pair[1].sum(), pair[0]))
         totals = {
             "liking": np.bincount(pairs.item, pairs.strength, data.items),
-            "repeat rate": np.bincount(pairs.item, pairs.times > 1, data.items),
-            "events a user": np.bincount(pairs.item, np.log2(pairs.times.clip(max=32)), data.items),
+            "repeat rate": _without_keenest(pairs.item, pairs.times > 1, data.items),
+            "events a user": _without_keenest(pairs.item, np.log2(pairs.times.clip(max=32)), data.items),
         } | {f"users with {name or 'no type'}": count for name, count in commonest[:_MOST_TYPES]}
         rates = {name: _smoothed(total, users, _PRIOR_USERS) for name, total in totals.items()}
         if data.impressions.any():
@@ -41,6 +41,13 @@ class ItemRates(Signal):
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         gather(self.arrays["numbers"], candidates.item, out)
+
+
+def _without_keenest(item: Array, amounts: Array, items: int) -> Array:
+    """Each item's sum less its largest part, so that one user repeating an event changes nothing."""
+    largest = np.zeros(items)
+    np.maximum.at(largest, item, amounts.astype(np.float64))
+    return np.bincount(item, amounts, items) - largest
 
 
 def _smoothed(successes: Array, trials: Array, prior: int) -> tuple[Floats, float]:

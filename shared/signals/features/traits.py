@@ -10,6 +10,7 @@ from rankq.shared.numeric.arrays import Floats
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.signals.kit.numbers import as_number, usable_attributes
 from rankq.shared.signals.kit.per_item import by_item, gather
+from rankq.shared.signals.kit.words import item_attributes
 from rankq.shared.signals.queries import RECENT, Candidates, Liked, Queries
 from rankq.shared.signals.signal import Arrays, Signal
 from rankq.shared.signals.training_data import TrainingData, heat
@@ -69,7 +70,7 @@ class Traits(Signal):
 def _with_year(fields: dict[str, Any]) -> dict[str, Any]:
     """Titles of films, wines and cars often carry a year that no column does."""
     years = _YEAR.findall(fields.get("title") or "")
-    return {"year in title": int(years[-1])} | fields if years else fields
+    return ({"year in title": int(years[-1])} if years else {}) | item_attributes(fields)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankq.shared.signals.kit.words import attributes, token
+from rankq.shared.signals.kit.words import token
 
 _MOST_ATTRIBUTES = 6
 _MOST_CATEGORIES = 32  # beyond this, the tag and segment channels make better use of a text
@@ -19,7 +19,7 @@ def usable_attributes(records: Iterable[dict[str, Any]]) -> dict[str, bool]:
     numeric: Counter[str] = Counter()
     values: defaultdict[str, set[object]] = defaultdict(set)
     for fields in records:
-        for name, value in attributes(fields):
+        for name, value in fields.items():
             if isinstance(value, int | float | str):
                 filled[name] += 1
                 numeric[name] += not isinstance(value, str)

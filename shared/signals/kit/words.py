@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
-_NOT_ATTRIBUTES = frozenset({"item_id", "user_id", "title", "tags", "created_at", "available"})
+_ITEMS_OWN = frozenset({"item_id", "user_id", "title", "tags", "created_at", "available"})
 _WORD = re.compile(r"\w{2,}")
 
 
@@ -21,15 +20,16 @@ def token(field: str, text: str) -> int:
     return int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
 
 
-def attributes(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return ((name, value) for name, value in fields.items() if name not in _NOT_ATTRIBUTES)
+def item_attributes(fields: dict[str, Any]) -> dict[str, Any]:
+    """Every field of a user is an attribute, but some of an item's have a meaning of their own."""
+    return {name: value for name, value in fields.items() if name not in _ITEMS_OWN}
 
 
-def attribute_tokens(fields: dict[str, Any]) -> set[int]:
+def attribute_tokens(attributes: dict[str, Any]) -> set[int]:
     """One for each text in an attribute, be it a list or `a|b`."""
     return {
         token(name, part)
-        for name, value in attributes(fields)
+        for name, value in attributes.items()
         for text in (value if isinstance(value, list) else [value])
         if isinstance(text, str)
         for part in text.split("|")
@@ -40,4 +40,4 @@ def attribute_tokens(fields: dict[str, Any]) -> set[int]:
 def item_tokens(fields: dict[str, Any]) -> list[int]:
     tags = {token("tags", tag) for tag in fields.get("tags") or ()}
     words = {token("title", word) for word in _WORD.findall(_plain(fields.get("title") or ""))}
-    return sorted(tags | words | attribute_tokens(fields))
+    return sorted(tags | words | attribute_tokens(item_attributes(fields)))
