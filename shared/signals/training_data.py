@@ -10,6 +10,9 @@ import scipy.sparse as sp
 from rankq.shared.numeric.arrays import Array, Floats, Ints, Times
 
 DIMENSIONS = 48
+# A release outlives `forget`, so no table holds a link between items that rests on one user.
+FEWEST_LINKING = 2
+SMALLEST_GROUP = 5  # users in any average, such as an item's vector: fewer would give a history away
 _EPISODE = 40  # events
 _HALF_LIFE = 0.5
 _SHORTEST_MEMORY = 100  # pairs: in a small log, one user must not make a trend
@@ -94,9 +97,10 @@ class TrainingData:
 
     @cached_property
     def vectors(self) -> Floats:
-        """[items, DIMENSIONS] of length 1, or 0 for an item that nobody likes: a randomised SVD."""
+        """[items, DIMENSIONS] of length 1, or 0 for an item that few like: a randomised SVD."""
         breadth = np.maximum(np.diff(self.episodes.indptr), 1).astype(np.float32)
-        damped = sp.diags(breadth**-0.5) @ self.episodes @ sp.diags((self.fans + 1) ** -0.25)
+        damping = (self.fans >= SMALLEST_GROUP) * (self.fans + 1) ** -0.25
+        damped = sp.diags(breadth**-0.5) @ self.episodes @ sp.diags(damping)
         by_item = damped.T.tocsr()
         basis = np.random.default_rng(self.seed).standard_normal((self.items, DIMENSIONS + 16), np.float32)
         for _ in range(4):

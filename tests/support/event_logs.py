@@ -6,16 +6,23 @@ import fakeredis
 import numpy as np
 
 from rankq.demo import shop
+from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.messages.records import Event, Item, User
+from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.numeric import bitset
 from rankq.shared.numeric.arrays import offsets_of
 from rankq.shared.ranking.pipeline import candidates_with_features
+from rankq.shared.ranking.ranker import ranker_of
 from rankq.shared.ranking.summaries import summarise
+from rankq.shared.serving.recommender import Recommender
 from rankq.shared.signals.queries import Events
 from rankq.shared.store.events import events, users
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
+from rankq.trainer.events.checks import tables_of
 from rankq.trainer.events.cut import tables_before
+from rankq.trainer.events.replay import hold_out_moments, score_hold_out
+from rankq.trainer.events.splits import Split
 from rankq.trainer.events.training import read_log, train
 from rankq.trainer.options import TrainOptions
 
@@ -79,3 +86,20 @@ class Asker:
         candidates, columns = self.ask(history, wanted=len(self.ids), **options)
         row = candidates.item.tolist().index(self.ids.index(item))
         return columns[self.snapshot.features.index(name), row]
+
+
+def lists(store, release, user_ids, **fields):
+    items = Catalogue()
+    catalogue.refresh(store, items)
+    requests = [ScoreRequest(user_id=user, **fields) for user in user_ids]
+    answers = Recommender(release, items).answer(requests, events.read_histories(store, user_ids)[0], 1.8e9)
+    return [[item["item_id"] for item in answer.items] for answer in answers]
+
+
+def quality(release, log, since):
+    """NDCG@10 on a log's later events."""
+    tables = tables_of(release, log)
+    rankers = {"it": ranker_of(release, tables.snapshot)}
+    return np.nanmean(
+        score_hold_out(log, tables, hold_out_moments(Split(log, since, np.inf)), rankers).ndcg("it")
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.signals.queries import Candidates
-from rankq.trainer.evaluation import formulas
+from rankq.trainer.evaluation import formulas, gate
 
 TOP = 10
 
@@ -46,3 +46,10 @@ class HoldOut:
 
     def ndcg(self, name: str) -> Array:
         return formulas.ndcg(self.ranking(name))
+
+    def shows_worse(self, ours: Array, theirs: Array, tolerance: float = gate.TOLERANCE) -> bool:
+        """Whether one contender's figure for each moment is below another's by more than chance."""
+        # Where a ranker puts one item that takes off is a single draw, however many users then pick it.
+        items = self.liked.item[self.liked.offsets[:-1]]
+        groupings = [self.users, items] if gate.can_judge(ours, items) else [self.users]
+        return all(gate.clearly_worse(ours, theirs, units, tolerance) for units in groupings)

@@ -1,12 +1,10 @@
 """The gate's checks of a new release against the live one."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.contract.history import NO_TIME
 from rankq.shared.contract.release import EventRelease, HoldOutRecord
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.ranking.ranker import ranker_of
@@ -14,13 +12,12 @@ from rankq.shared.signals.snapshot import Snapshot
 from rankq.trainer.evaluation import formulas, gate
 from rankq.trainer.evaluation.hold_out import HoldOut
 from rankq.trainer.events.cut import Tables, tables_before
-from rankq.trainer.events.flood import flooded_items
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.replay import hold_out_moments, score_hold_out
+from rankq.trainer.events.selection import collapse
 from rankq.trainer.events.splits import Split, judging_split
 from rankq.trainer.options import TrainOptions
 
-_TREND_SHARE = 0.8  # of a flood, on one item
 _REWRITTEN = 0.02  # the growth of the past that counts as a rewrite
 
 
@@ -33,7 +30,9 @@ _TOO_FEW = Finding(None, ["There are too few events to compare this release with
 
 
 def hold_out_record(log: Log, split: Split) -> HoldOutRecord:
-    return HoldOutRecord(since=split.since, until=log.time.max(), events=len(log), timed=log.has_times)
+    return HoldOutRecord(
+        since=split.since, until=log.end, events=np.count_nonzero(log.time <= log.end), timed=log.has_times
+    )
 
 
 def compare(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Finding:
@@ -46,23 +45,15 @@ def compare(log: Log, new: EventRelease, live: EventRelease, options: TrainOptio
 
 
 def _findings(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Iterator[Finding]:
-    flood, seed = flooded_items(log, live), options.seed
-    clean = log.take(flood[log.item] == 0) if flood.any() else log
-    if flood.any():
-        yield _same_hold_out(log, flood, new, live, seed)
+    yield Finding(collapse(judging_split(log)), [])
     # Not the log's own `has_times`, which a mass of events at one time would switch off.
     if not live.settings.hold_out.timed:
         yield _stored_figures(new, live)
         return
-    if not flood.any():
-        yield _published_tables(log, new, live)
-    yield _rewritten_past(clean, new, live, seed)
-    if options.refresh:
-        return
-    if fresh := _fresh_events(clean, new, live, seed):
-        yield fresh
-    elif not flood.any():
-        yield _same_hold_out(log, flood, new, live, seed)
+    yield _published_tables(log, new, live)
+    yield _rewritten_past(log, new, live, options.seed)
+    if not options.refresh:
+        yield _fresh_events(log, new, live, options.seed) or _same_hold_out(log, new, live, options.seed)
 
 
 def _fresh_events(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding | None:
@@ -80,42 +71,20 @@ def _published_tables(log: Log, new: EventRelease, live: EventRelease) -> Findin
 
     One ranker reads both: rankers differ widely in how much they gain from tables that hold the answers.
     """
-    moments = _moments_since(log, float(np.quantile(log.time, 0.95)))
+    moments = _moments_since(log, float(np.quantile(log.time[log.counted], 0.95)))
     if not len(moments):
         return Finding(None, [])
     ours, theirs = (_scored(log, tables_of(release, log), live, moments) for release in (new, live))
     return _judge("With its tables rebuilt on all events", ours, theirs)._replace(notes=[])
 
 
-def _same_hold_out(log: Log, flood: Array, new: EventRelease, live: EventRelease, seed: int) -> Finding:
-    """Both rankers on the last tenth of the events outside any flood, which only the new one's tables get.
-
-    One item that takes off is what retraining is meant to follow, so then the tables are the same.
-    """
-    is_flood = flood[log.item] > 0
-    if is_flood.all():
+def _same_hold_out(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding:
+    """Both rankers on the last tenth of the events, from the same tables."""
+    since = float(np.quantile(log.time[log.counted], 0.9))
+    if not len(moments := _moments_since(log, since)):
         return _TOO_FEW
-    if live.settings.hold_out.timed:
-        since = float(np.quantile(log.time[~is_flood], 0.9))
-    else:
-        log, since, *_ = judging_split(replace(log, time=np.full(len(log), NO_TIME)))
-        is_flood = flood[log.item] > 0
-    clean = log.take(~is_flood)
-    moments = _moments_since(clean, since)
-    if not len(moments):
-        return _TOO_FEW
-    flooded = tables = tables_before(clean, since, seed)
-    if flood.max() < _TREND_SHARE * flood.sum():
-        # The flood moves back with the cut, to be as fresh as it is in the published tables.
-        moved = replace(log, time=log.time - is_flood * (clean.time.max() - since))
-        flooded = tables_before(moved.take((log.time < since) | is_flood).in_order(), np.inf, seed)
-    where = "On the same held-out events"
-    if flood.any():
-        where = (
-            f"{flood.sum():,.0f} new events on {np.count_nonzero(flood):,} of the items, most on "
-            f"{log.item_ids[flood.argmax()]!r}, look like a flood. On the other events"
-        )
-    return _judge(where, _scored(clean, flooded, new, moments), _scored(clean, tables, live, moments))
+    tables = tables_before(log, since, seed)
+    return _judge("On the same held-out events", *(_scored(log, tables, one, moments) for one in (new, live)))
 
 
 def _rewritten_past(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding:
@@ -123,7 +92,7 @@ def _rewritten_past(log: Log, new: EventRelease, live: EventRelease, seed: int) 
     record, contenders = live.settings.hold_out, live.evaluation["contenders"]
     past = log.take(log.time <= record.until)
     added = len(past) - record.events
-    if added <= _REWRITTEN * record.events or not contenders:
+    if added <= _REWRITTEN * record.events or not contenders or record.until > log.end:
         return Finding(None, [])
     moments = _moments_since(past, record.since)
     if not len(moments):
@@ -174,7 +143,4 @@ def _judge(where: str, ours: HoldOut, theirs: HoldOut) -> Finding:
     finding = (
         f"{where}, NDCG@10 is {formulas.mean(new):.4f} against the live release's {formulas.mean(live):.4f}."
     )
-    # Where a ranker puts one item that takes off is a single draw, however many users then pick it.
-    items = ours.liked.item[ours.liked.offsets[:-1]]
-    groupings = (units for units in (ours.users, items) if gate.can_judge(new, units))
-    return Finding(finding if all(gate.clearly_worse(new, live, u) for u in groupings) else None, [finding])
+    return Finding(finding if ours.shows_worse(new, live) else None, [finding])

@@ -44,7 +44,11 @@ def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed:
     notes = [] if fit else [_BLENDED]
     log, moments = split.log, hold_out_moments(split)
     if not len(moments) or log.time.min() >= split.since:
-        return Choice(settings, arrays, Evaluation(method="Nothing was held out.", notes=[*notes, _UNJUDGED]))
+        return Choice(
+            settings,
+            arrays,
+            Evaluation(method="Nothing was held out.", notes=[*notes, collapse(split) or _UNJUDGED]),
+        )
 
     tables = tables_before(log, split.since, seed)
     snapshot = tables.snapshot
@@ -63,11 +67,11 @@ def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed:
 
     best = max(names, key=lambda name: formulas.mean(hold_out.ndcg(name)))
     if not gate.can_judge(hold_out.ndcg(served), hold_out.users):
-        notes.append(_UNJUDGED)
-    elif fit and best != served:
+        notes.append(collapse(split) or _UNJUDGED)
+    elif fit and hold_out.shows_worse(hold_out.ndcg(served), hold_out.ndcg(best), tolerance=0):
         settings, arrays = EventSettings(blend={channels[best]: 1.0}), {}
         names.sort(key=lambda name: name != best)
-        notes.append(f"The ranker lost to {best} on the hold-out, so this release serves that order.")
+        notes.append(f"The ranker clearly lost to {best} on the hold-out, so this release serves that order.")
 
     counts = np.bincount(tables.index_of[log.item[log.time < split.since]], minlength=snapshot.items)
     evaluation = evaluation_of(hold_out, names, snapshot, counts, _BY_TIME if timed else _AT_RANDOM)
@@ -78,3 +82,16 @@ def choose(split: Split, timed: bool, fitted: Fitted, features: list[str], seed:
         for part in evaluation.channels:
             part.base_margin = base_margin.get(part.name, 0.0)
     return Choice(settings, arrays, evaluation)
+
+
+def collapse(split: Split) -> str | None:
+    """Why the hold-out cannot judge, if it has the users but hardly any of their events is a like."""
+    log = split.log
+    held_out = log.counted & (log.time >= split.since)
+    users, liking = (len(np.unique(log.user[own])) for own in (held_out, held_out & (log.grade > 0)))
+    if liking >= gate.FEWEST_UNITS or users < max(gate.FEWEST_UNITS, 4 * liking):
+        return None
+    return (
+        f"Only {liking:,} of the {users:,} held-out users have an event that is graded as a like, so the "
+        "release cannot be judged. Check the types, the ratings' scale and --grades."
+    )

@@ -24,6 +24,7 @@ from rankq.trainer.evaluation.results import Evaluation
 from rankq.trainer.events import checks
 from rankq.trainer.events.cut import Tables, tables_before
 from rankq.trainer.events.fitting import fit_rankers
+from rankq.trainer.events.hindsight import without_hindsight
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.selection import Choice, choose
 from rankq.trainer.events.splits import judging_split
@@ -42,11 +43,15 @@ def train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRel
 def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRelease, str | None]:
     live = _live_release(store, required=options.refresh)
     grades = live.settings.grading.grades if live and options.refresh else options.grades
-    log = read_log(store, grades)
+    log, telling = without_hindsight(read_log(store, grades))
     report(_summary(log))
     report("Building the candidate tables")
     tables = tables_before(log, np.inf, options.seed)
     choice = _kept_ranker(live) if live and options.refresh else fit_and_choose(log, tables, options, report)
+    if telling:
+        choice.evaluation.notes.append(
+            f"Not learnt from, since today's values give away later events: {', '.join(telling)}."
+        )
     release = release_of(log, tables, choice)
     if live is None:
         return release, None

@@ -12,7 +12,8 @@ from rankq.shared.numeric.arrays import Array, Ints, Times
 
 _BANDS = (2, 4, 12)  # users with fewer items than one of these are strangers to those with more
 _PERIODS = 20
-_FEWEST_REGULAR = 100  # votes of regular users in a period
+_FEWEST_IN_PERIOD = 100  # votes
+_LASTING = 5  # periods
 _FEWEST_VOUCHING = 0.1  # of the votes, for users with more items to vouch for those with fewer
 _BUSIEST = 0.99  # the quantile of users that shows how many votes a busy one has
 _LEAST_LIMIT = 20  # votes, so that a log of very few users keeps them all
@@ -29,47 +30,59 @@ class Votes(NamedTuple):
 def weights(votes: Votes) -> Array:
     band = np.searchsorted(_BANDS, np.bincount(votes.user), side="right")[votes.user]
     evened = _evened(votes.user, _LEAST_LIMIT)
-    regular = band >= max(1, int(_weighted_quantiles(band, evened, 0.5)))
-    periods = min(_PERIODS, int(evened[regular].sum()) // _FEWEST_REGULAR)
-    if not periods:
-        return np.ones(len(band))
-    edges = _weighted_quantiles(votes.time[regular], evened[regular], np.arange(1, periods) / periods)
-    period = np.searchsorted(np.unique(edges), votes.time)
-    stay = np.unique(votes.user * np.int64(periods) + period, return_inverse=True)[1]
-    found = _evened(stay, max(_LEAST_LIMIT, _HARMLESS * evened.sum() / periods))
+    period = _periods(votes.time, evened)
+    stay = np.unique(votes.user * np.int64(_PERIODS) + period, return_inverse=True)[1]
+    found = _evened(stay, max(_LEAST_LIMIT, _HARMLESS * evened.sum() / (period.max() + 1)))
     for own in reversed(range(len(_BANDS))):
         strangers, vouching = np.flatnonzero(band == own), found * (band > own)
-        if len(strangers) and vouching.sum() > _FEWEST_VOUCHING * evened[band >= own].sum():
-            found[strangers] *= _credit(votes.item, period, strangers, vouching)
+        least = max(_FEWEST_VOUCHING * evened[band >= own].sum(), _FEWEST_IN_PERIOD)
+        if len(strangers) and vouching.sum() > least:
+            found[strangers] *= _credit(votes.item, _periods(votes.time, vouching), strangers, vouching)
     return found
 
 
+def _periods(time: Times, weights: Array) -> Array:
+    """Each vote's period. All periods hold the same weight."""
+    count = int(np.clip(weights.sum() // _FEWEST_IN_PERIOD, 1, _PERIODS))
+    time_of, weight_of = time[weights > 0], weights[weights > 0]
+    step = len(time_of) // 200_000 + 1  # a sample is as good, and far quicker to sort
+    edges = np.quantile(
+        time_of[::step], np.arange(count) / count, weights=weight_of[::step], method="inverted_cdf"
+    )
+    return np.searchsorted(np.unique(edges[1:]), time)
+
+
 def _credit(item: Ints, period: Array, strangers: Array, vouching: Array) -> Array:
-    """For the votes of one band, by how far they agree with those of users who have done more."""
-    periods, when = int(period.max()) + 1, period[strangers]
-    counts = np.bincount(when, minlength=periods)
-    agreement = _agreement(item, vouching, item[strangers], when, counts)
+    """For the votes of one band, by how far users who have done more bear them out."""
+    shape = int(item.max()) + 1, int(period.max()) + 1
+    cell, when = item * np.int64(shape[1]) + period, period[strangers]
+    picks, vouched = (
+        np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
+        for cells, weights in ((cell[strangers], None), (cell, vouching))
+    )
     # A crowd, far larger than in other periods, that does not favour what others favour.
-    crowd = np.maximum(_held_back(np.median(counts) + 2, counts), agreement)
-    # An item that the band picks and others do not. One vote alone says nothing.
-    cell = item * np.int64(periods + 1) + period + 1  # cell - 1 is the item's period before
-    vouched = _with_period_before(np.bincount(cell, vouching))[cell[strangers]]
-    picked = _with_period_before(np.bincount(cell[strangers], minlength=cell.max() + 1))[cell[strangers]]
+    counts, own = picks.sum(axis=0), (item[strangers], when)
+    crowd = np.maximum(_held_back(np.median(counts) + 2, counts), _agreement(item, vouching, *own, counts))
+    # A run on an item that the others keep away from. One vote alone says nothing.
+    picked = _with_period_before(picks)[own]
     elsewhere = np.maximum(crowd[when] * (counts[when] - picked), np.median(counts)) + 1
-    expected = (picked - 1) * np.bincount(period, vouching)[when] / elsewhere
-    return np.asarray(crowd[when] * _held_back(vouched + 1, expected))
+    expected = (picked - 1) * vouched.sum(axis=0)[when] / elsewhere
+    shared = _held_back(_with_period_before(vouched)[own] + 1, expected)
+    # Strangers may have favourites of their own, and those last.
+    lasting = np.sort(picks, axis=1)[:, -_LASTING] if shape[1] >= _LASTING else np.zeros(shape[0])
+    return np.asarray(crowd[when] * np.maximum(shared, _held_back(lasting[item[strangers]], picked / 2)))
 
 
 def _agreement(item: Ints, vouching: Array, picks: Ints, when: Array, counts: Array) -> Array:
-    """By period: 0 where the picks are as popular as random items, and 1 where they are as usual."""
+    """By period: 0 where the picks are as popular as random items, and 1 well before they are as usual."""
     votes = np.bincount(item, vouching)
     by_chance = np.log1p(votes[np.bincount(item) > 0]).mean()
     usual = np.average(np.log1p(votes[item] - vouching), weights=vouching)
     picked = np.bincount(when, np.log1p(votes[picks]), len(counts)) / counts.clip(1)
-    return np.asarray(((picked - by_chance) / max(usual - by_chance, 0.1) * 2 - 0.5).clip(0, 1))
+    return np.asarray(((picked - by_chance) / max(usual - by_chance, 0.1) * 4 - 0.5).clip(0, 1))
 
 
-def _held_back(expected: Array, found: Array) -> Array:
+def _held_back(expected: Array | float, found: Array) -> Array:
     """Squared, so that pushing harder gains less."""
     return np.asarray(np.minimum(1, _SLACK * expected / np.maximum(found, 1e-9)) ** 2)
 
@@ -81,10 +94,5 @@ def _evened(owner: Array, least_limit: float) -> Array:
     return np.asarray(np.minimum(1, limit / counts[owner]) ** 2)
 
 
-def _with_period_before(by_cell: Array) -> Array:
-    return np.asarray(by_cell + np.roll(by_cell, 1))
-
-
-def _weighted_quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
-    step = len(values) // 200_000 + 1  # a sample is as good, and far quicker to sort
-    return np.asarray(np.quantile(values[::step], shares, weights=weights[::step], method="inverted_cdf"))
+def _with_period_before(by_period: Array) -> Array:
+    return np.asarray(by_period + np.pad(by_period[:, :-1], ((0, 0), (1, 0))))

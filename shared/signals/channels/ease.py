@@ -12,7 +12,7 @@ from rankq.shared.signals.kit.item_to_item import ItemToItem, compare_views
 from rankq.shared.signals.kit.table import Table
 from rankq.shared.signals.queries import MOMENTS_AGO, VIEWS, Candidates, Liked, Queries
 from rankq.shared.signals.signal import Arrays
-from rankq.shared.signals.training_data import TrainingData
+from rankq.shared.signals.training_data import FEWEST_LINKING, TrainingData
 
 _MOST_ITEMS = 2_000  # the work grows with its cube
 _RIDGE = 150.0
@@ -43,6 +43,8 @@ class Ease(ItemToItem):
         if len(head) < 2:
             return None
         weights = _regress(data.episodes[:, head])
+        fans = (data.matrix[:, head] > 0).astype(np.float32)
+        weights[((fans.T @ fans).toarray() < FEWEST_LINKING) & (weights > 0)] = 0
         steps = np.abs(weights).max(axis=1) / _LEVELS + np.float32(1e-12)
         levels = np.rint(weights / steps[:, None]).astype(np.int8, order="C")
         rows, columns = np.nonzero(levels > 1)

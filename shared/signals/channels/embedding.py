@@ -24,7 +24,7 @@ class Embedding(Channel):
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays | None:
-        if data.matrix.nnz <= data.users:
+        if data.matrix.nnz <= data.users or not data.vectors.any():
             return None
         # Direction alone would recall the rarest items.
         searched = data.vectors[:_SEARCHED] * data.fans[:_SEARCHED, None] ** np.float32(0.15)

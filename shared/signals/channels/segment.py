@@ -4,12 +4,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared.numeric.arrays import Floats, Ints, offsets_of
-from rankq.shared.signals.kit.groups import SMALLEST_GROUP, favourites
+from rankq.shared.signals.kit.groups import favourites
 from rankq.shared.signals.kit.table import Lookups, Table
 from rankq.shared.signals.kit.words import attribute_tokens
 from rankq.shared.signals.queries import VIEWS, Candidates, Queries
 from rankq.shared.signals.signal import Arrays, Channel
-from rankq.shared.signals.training_data import TrainingData
+from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData
 
 _MOST_SEGMENTS = 10_000
 _SEGMENTS_PER_USER = 16

@@ -4,11 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared.numeric.arrays import Floats, Ints
-from rankq.shared.signals.kit.groups import SMALLEST_GROUP, favourites
+from rankq.shared.signals.kit.groups import favourites
 from rankq.shared.signals.kit.table import Lookups, Table, everything
 from rankq.shared.signals.queries import VIEWS, Candidates, Queries
 from rankq.shared.signals.signal import Arrays, Channel
-from rankq.shared.signals.training_data import TrainingData, unit_rows
+from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData, unit_rows
 
 _MOST_GROUPS = 1_000
 _USERS_PER_GROUP = 4 * SMALLEST_GROUP

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from rankq.shared.signals.training_data import TrainingData
+from rankq.shared.signals.training_data import FEWEST_LINKING, SMALLEST_GROUP, TrainingData
 
-SMALLEST_GROUP = 5  # a smaller group's table would give a user's history away
 _HALF_LIFE = 0.25
 
 
@@ -18,4 +17,5 @@ def favourites(data: TrainingData, members: Any) -> Any:
     likes = sp.csr_matrix((fresh, (pairs.user, pairs.item)), (data.users, data.items))
     sizes = np.diff(members.indptr)
     per_member = ((sizes >= SMALLEST_GROUP) / (sizes + SMALLEST_GROUP)).astype(np.float32)
-    return sp.diags(per_member) @ members @ likes
+    is_shared = members @ (data.matrix > 0).astype(np.float32) >= FEWEST_LINKING
+    return (sp.diags(per_member) @ members @ likes).multiply(is_shared).tocsr()

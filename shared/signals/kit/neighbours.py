@@ -8,7 +8,7 @@ from rankq.shared.numeric.arrays import Floats, Ints, Offsets, offsets_of
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
 from rankq.shared.signals.kit.table import Table
-from rankq.shared.signals.training_data import Likes, TrainingData
+from rankq.shared.signals.training_data import FEWEST_LINKING, Likes, TrainingData
 
 _HALF_LIFE = 0.5  # of a pair's age
 _ONE_SITTING = 3600.0  # seconds; a pair further apart counts for less
@@ -32,7 +32,8 @@ def nearby(
     """Row i: the items within a window of events around i, as a share of i's users.
 
     `same_moment` is the weight of a pair in one basket, and `damping` the power of an item's
-    popularity that its weight is divided by. A user counts once for each pair of items.
+    popularity that its weight is divided by. A user counts once for each pair of items, and
+    a pair with one user is left out.
     """
     likes = data.likes
     freshness = np.exp2(-likes.age / np.float32(_HALF_LIFE))
@@ -58,6 +59,7 @@ def _count(
     best, scores = empty_top_k(len(scale), width)
     sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale), np.int32)
     last_user = np.zeros(len(scale), np.int32)  # plus 1, so that 0 means untouched
+    voters = np.zeros(len(scale), np.int32)
     for source in range(len(scale)):
         size = 0
         for place in range(offsets[source + 1] - 1, offsets[source] - 1, -1):
@@ -71,13 +73,13 @@ def _count(
                 if last_user[target] == 0:
                     touched[size] = target
                     size += 1
-                last_user[target] = user[event] + 1
+                last_user[target], voters[target] = user[event] + 1, voters[target] + 1
                 closeness = same_moment if steps == 0 else 1 / np.sqrt(steps)
                 sitting = 1.0 if abs(time[other] - time[event]) < _ONE_SITTING else 0.5
                 sums[target] += closeness * sitting * freshness[event]
         for place in range(size):
             target = touched[place]
-            if sums[target] * scale[target] > scores[source, width - 1]:
+            if voters[target] >= FEWEST_LINKING and sums[target] * scale[target] > scores[source, width - 1]:
                 insert_top_k(best[source], scores[source], target, sums[target] * scale[target])
-            sums[target], last_user[target] = 0, 0
+            sums[target], last_user[target], voters[target] = 0, 0, 0
     return best, scores

@@ -13,7 +13,7 @@ _MOST_CATEGORIES = 32  # beyond this, the tag and segment channels make better u
 _LARGEST = 1e30
 
 
-def usable_attributes(records: Iterable[dict[str, Any]]) -> dict[str, bool]:
+def usable_attributes(records: Iterable[dict[str, Any]], most: int = _MOST_ATTRIBUTES) -> dict[str, bool]:
     """The most often filled attributes that vary, and whether each is numeric."""
     filled: Counter[str] = Counter()
     numeric: Counter[str] = Counter()
@@ -27,7 +27,7 @@ def usable_attributes(records: Iterable[dict[str, Any]]) -> dict[str, bool]:
                     values[name].add(value)
     kinds = {name: numeric[name] * 2 > filled[name] for name in sorted(filled, key=lambda n: (-filled[n], n))}
     usable = [n for n in kinds if len(values[n]) > 1 and (kinds[n] or len(values[n]) <= _MOST_CATEGORIES)]
-    return {name: kinds[name] for name in usable[:_MOST_ATTRIBUTES]}
+    return {name: kinds[name] for name in usable[:most]}
 
 
 def as_number(fields: dict[str, Any], name: str, numeric: bool) -> float:

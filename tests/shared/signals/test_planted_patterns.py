@@ -37,8 +37,8 @@ def two_tastes():
 
 
 def test_hot_prefers_what_is_rising_to_what_was_once_bigger():
-    classic = [(f"a{user}", "classic", START + user) for user in range(80)]
-    rising = [(f"b{user}", "rising", START + 100 * DAY + user) for user in range(25)]
+    classic = [(f"n{user}", "classic", START + user) for user in range(80)]
+    rising = [(f"n{user}", "rising", START + 100 * DAY + user) for user in range(25)]
     asker = Asker(log_of(noise() + classic + rising))
     assert asker.order_of("hot", [])[0] == "rising"
     assert asker.feature("hot: ever", [], "classic") > asker.feature("hot: ever", [], "rising")
@@ -116,6 +116,12 @@ def test_segment_serves_a_user_with_attributes_and_no_events():
     asker = Asker(log_of(noise() + sittings("no", ["skis"]) + sittings("es", ["fan"]), people=people))
     assert asker.order_of("segment", [], attributes={"country": "no"}) == ["skis"]
     assert asker.order_of("segment", [], attributes={"country": "es"}) == ["fan"]
+
+
+def test_a_users_tags_make_segments_too():
+    people = [{"user_id": f"{hobby}{n}", "tags": [hobby]} for hobby in ("ski", "surf") for n in range(30)]
+    asker = Asker(log_of(noise() + sittings("ski", ["wax"]) + sittings("surf", ["board"]), people=people))
+    assert asker.order_of("segment", [], attributes={"tags": ["surf"]}) == ["board"]
 
 
 def test_a_segment_too_small_to_hide_a_user_is_left_out():

@@ -1,19 +1,16 @@
 """The gate, on a generated shop: poison stays out or does no harm, and healthy trainings go live."""
 
 import random
+import time
 
 import numpy as np
 import pytest
 
-from rankq.shared.ranking.ranker import ranker_of
 from rankq.shared.signals.queries import Candidates
 from rankq.trainer.evaluation import gate
 from rankq.trainer.evaluation.hold_out import HoldOut, Outcomes
 from rankq.trainer.events import checks
-from rankq.trainer.events.checks import tables_of
-from rankq.trainer.events.replay import hold_out_moments, score_hold_out
-from rankq.trainer.events.splits import Split
-from tests.support.event_logs import fit, log_of, shop_rows, stock
+from tests.support.event_logs import fit, log_of, quality, shop_rows, stock
 
 _, ROWS = shop_rows(users=500, items=400, events=10_000)
 OLD, NEWER, END = ROWS[:8_000], ROWS[8_000:8_800], ROWS[8_800][2]
@@ -22,21 +19,6 @@ OLD, NEWER, END = ROWS[:8_000], ROWS[8_000:8_800], ROWS[8_800][2]
 @pytest.fixture(scope="module")
 def live():
     return fit(stock(OLD))[0]
-
-
-@pytest.fixture(scope="module")
-def quality():
-    """NDCG@10 on the clean events that no training here is given."""
-    log = log_of(ROWS)
-
-    def measure(release):
-        tables = tables_of(release, log)
-        rankers = {"it": ranker_of(release, tables.snapshot)}
-        return np.nanmean(
-            score_hold_out(log, tables, hold_out_moments(Split(log, END, np.inf)), rankers).ndcg("it")
-        )
-
-    return measure
 
 
 def retrain(live, rows, **options):
@@ -59,61 +41,45 @@ def backdated():
     return [(user, draw.choice(OLD)[1], at + 7, kind) for user, _, at, kind in OLD]
 
 
-@pytest.mark.parametrize("with_fresh_events", [False, True])
-@pytest.mark.parametrize(
-    "poison", [flood(1, 5_000), flood(1_000, 5), backdated()], ids=["bot", "bots", "backdated"]
-)
-def test_poison_stays_out_or_costs_under_five_percent(live, quality, poison, with_fresh_events):
-    release, objection = retrain(live, poison + NEWER * with_fresh_events)
-    assert objection or quality(release) > 0.95 * quality(live)
+@pytest.mark.parametrize("refresh", [False, True])
+@pytest.mark.parametrize("poison", [flood(1, 5_000), flood(1_000, 5)], ids=["bot", "bots"])
+def test_a_flood_goes_live_since_it_does_no_harm(live, poison, refresh):
+    release, objection = retrain(live, poison + NEWER, refresh=refresh)
+    assert objection is None
+    assert quality(release, log := log_of(ROWS), END) > 0.95 * quality(live, log, END)
+    assert not {f"i{n}" for n in range(395, 400)} & set(release.settings.hot[:50])
 
 
-def disguised(user_of, at_of, others=0):
-    """A flood on three items, in which each round also holds some ordinary events."""
-    draw = random.Random(0)
-    return [
-        (user_of(n), item, at_of(n), "purchase")
-        for n in range(3_000 if others == 0 else 150)
-        for item in ["i397", "i398", "i399", *(row[1] for row in draw.sample(OLD, others))]
-    ]
+@pytest.mark.parametrize("refresh", [False, True])
+def test_backdated_noise_is_objected_to(live, refresh):
+    assert "backdated events" in retrain(live, backdated(), refresh=refresh)[1]
 
 
 @pytest.mark.parametrize(
-    "poison",
-    [
-        disguised(lambda n: OLD[n][0], lambda n: END + n),
-        disguised("bot{}".format, lambda n: END - n, others=4),
-        disguised("bot{}".format, lambda n: END),
-    ],
-    ids=["by known users", "among ordinary events", "most of the log at one time"],
+    "ahead", [END + 300 * 86_400, time.time() + 300 * 86_400], ids=["of the log", "of now"]
 )
-def test_a_disguised_flood_is_named(live, poison):
-    assert "on 3 of the items" in retrain(live, NEWER + poison)[1]
+def test_a_date_far_ahead_makes_no_later_training_look_backdated(store, ahead):
+    gate.publish(store, fit(stock([*OLD, ("u1", "i1", ahead)], store=store))[0])
+    release, objection = fit(stock(NEWER, store=store))
+    assert objection is None
+    assert [note for note in release.evaluation["notes"] if "neither has seen" in note]
+    assert not [note for note in release.evaluation["notes"] if "backdated" in note]
 
 
-def test_a_flood_is_found_in_a_log_without_times():
-    store = stock([(user, item, None, kind) for user, item, _, kind in OLD])
-    gate.publish(store, fit(store)[0])
-    release, _ = fit(stock(disguised("bot{}".format, lambda n: None), store=store), refresh=True)
-    assert any("on 3 of the items" in note for note in release.evaluation["notes"])
+def test_grades_that_leave_hardly_a_like_are_objected_to_by_name(live):
+    rows = [*NEWER, *((f"u{n}", "i1", OLD[n][2], "wish") for n in range(20))]
+    _, objection = retrain(live, rows, grades=dict.fromkeys(("view", "click", "cart", "purchase"), 0))
+    assert "graded as a like" in objection
 
 
-def test_new_items_that_take_over_every_day_are_no_flood():
+def test_new_items_that_take_over_every_day_go_live():
     draw = random.Random(0)
     news = [
         (f"u{draw.randrange(200)}", f"story{n // 500}-{draw.randrange(8)}", END + n) for n in range(4_000)
     ]
     store = stock(news[:3_500])
     gate.publish(store, fit(store)[0])
-    release, objection = fit(stock(news[3_500:], store=store))
-    assert objection is None
-    assert not any("flood" in note for note in release.evaluation["notes"])
-
-
-@pytest.mark.parametrize("poison", [flood(1_000, 5), backdated()], ids=["bots", "backdated"])
-def test_a_refresh_is_checked_too(live, quality, poison):
-    release, objection = retrain(live, poison, refresh=True)
-    assert objection or quality(release) > 0.95 * quality(live)
+    assert fit(stock(news[3_500:], store=store))[1] is None
 
 
 def test_a_clearly_worse_ranker_is_objected_to_with_the_figures(live):
@@ -131,11 +97,9 @@ def test_the_published_tables_are_judged_apart_from_the_ranker(live):
     assert retrain(reciting, [])[1] is None
 
 
-def test_the_whole_log_after_its_first_few_events_is_no_flood(store):
+def test_the_whole_log_after_its_first_few_events_goes_live(store):
     gate.publish(store, fit(stock(ROWS[:40], store=store))[0])
-    release, objection = fit(stock(OLD, store=store))
-    assert objection is None
-    assert not any("flood" in note for note in release.evaluation["notes"])
+    assert fit(stock(OLD, store=store))[1] is None
 
 
 def test_ten_healthy_retrainings_in_a_row_all_go_live(store):
@@ -148,9 +112,7 @@ def test_ten_healthy_retrainings_in_a_row_all_go_live(store):
 
 
 def test_a_refresh_keeps_the_ranker_and_follows_a_trend(live):
-    release, objection = retrain(
-        live, [(f"fan{n}", "i399", OLD[-1][2] + n) for n in range(300)], refresh=True
-    )
+    release, objection = retrain(live, [(f"u{n}", "i399", OLD[-1][2] + n) for n in range(300)], refresh=True)
     assert objection is None
     assert release.settings.hot[0] == "i399" != live.settings.hot[0]
     assert release.arrays["booster"].tobytes() == live.arrays["booster"].tobytes()

@@ -3,15 +3,11 @@ import random
 import numpy as np
 import pytest
 
-from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.errors import InvalidInput
-from rankq.shared.contract.messages.requests import ScoreRequest
-from rankq.shared.serving.recommender import Recommender
-from rankq.shared.store.events import events
-from rankq.shared.store.items import catalogue
 from rankq.trainer.evaluation import gate
+from rankq.trainer.evaluation.hold_out import HoldOut
 from rankq.trainer.options import OBJECTIVES
-from tests.support.event_logs import START, fit, shop_rows, stock
+from tests.support.event_logs import START, Asker, fit, lists, log_of, shop_rows, stock
 
 
 @pytest.fixture(scope="module")
@@ -19,14 +15,6 @@ def shop():
     made, rows = shop_rows()
     store = stock(rows)
     return made, rows, store, fit(store)[0]
-
-
-def lists(store, release, user_ids, **fields):
-    items = Catalogue()
-    catalogue.refresh(store, items)
-    requests = [ScoreRequest(user_id=user, **fields) for user in user_ids]
-    answers = Recommender(release, items).answer(requests, events.read_histories(store, user_ids)[0], 1.8e9)
-    return [[item["item_id"] for item in answer.items] for answer in answers]
 
 
 def share_liked(made, store, release):
@@ -58,6 +46,20 @@ def test_a_release_names_no_user(shop):
     assert not any(b"u17" in array.tobytes() for array in release.arrays.values() if array.dtype.kind in "SU")
 
 
+def test_no_table_links_the_items_of_one_user(shop):
+    """Each rare item has another user too, who shares no two of them."""
+    rare = [f"rare{n}" for n in range(8)]
+    rows = [("alone", item, shop[1][-1][2] + n) for n, item in enumerate(rare)]
+    rows += [(f"u{n}", item, shop[1][n][2]) for n, item in enumerate(rare)]
+    people = [{"user_id": user, "plan": "gold"} for user in ("alone", *(f"u{n}" for n in range(20, 30)))]
+    asker = Asker(log_of(shop[1] + rows, people=people))
+    for channel in {channel.name for channel in asker.snapshot.channels} - {"hot", "newest"}:
+        scores = [
+            asker.feature(f"{channel}: score", rare[:1], item, attributes=people[0]) for item in rare[1:]
+        ]
+        assert max(scores) <= 0, channel
+
+
 def test_the_same_events_in_any_order_give_the_same_model(shop):
     _, rows, _, release = shop
     shuffled = random.Random(0).sample(rows, len(rows))
@@ -82,6 +84,17 @@ def test_compare_grades_every_objective(shop):
     assert set(figures) == set(OBJECTIVES)
     ranker = next(entry for entry in release.evaluation["contenders"] if entry["name"] == "ranker")
     assert ranker["ndcg"]["mean"] == figures["rank:ndcg"]
+
+
+def test_a_ranker_that_loses_to_a_channel_by_chance_is_kept(shop, monkeypatch):
+    ndcg = HoldOut.ndcg
+
+    def with_a_lucky_channel(self, name):
+        lucky = ndcg(self, "ranker") + np.resize([0.2, -0.19], len(self.users))
+        return lucky if name == "covisit" else ndcg(self, name)
+
+    monkeypatch.setattr(HoldOut, "ndcg", with_a_lucky_channel)
+    assert fit(shop[2])[0].settings.blend is None
 
 
 def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop, monkeypatch):
