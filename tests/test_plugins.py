@@ -186,3 +186,13 @@ def test_a_fault_while_serving_fails_the_job_and_not_the_worker(install, site, t
         with pytest.raises(JobFailed, match=f"plug-in 'sound'.*{cause}"):
             site.answer("u1")
     assert len(site.answer("u1").items) == 10
+
+
+@pytest.mark.parametrize("refresh", [False, True])
+def test_a_training_replaces_a_release_whose_plugin_is_gone(install, site, trained, refresh):
+    install(sound=Sound)
+    publish_with_plugins(site, trained)
+    install.undo()
+    release, objection = fit(site.store, rounds=10, refresh=refresh)
+    assert objection is None
+    assert "sound" not in release.settings.signals

@@ -14,9 +14,17 @@ class Objections(NamedTuple):
     query: Array
     item: Ints
     disliked: Array  # if not, it was returned or removed
+    time: Times
+
+    def dislikes_of(self, q: int) -> set[int]:
+        return set(self.item[self.disliked & (self.query == q)].tolist())
+
+    def of_query(self, q: int) -> "Objections":
+        own = self.query == q
+        return Objections(self.query[own] - q, self.item[own], self.disliked[own], self.time[own])
 
 
-_NONE = Objections(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool))
+_NONE = Objections(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool), np.empty(0))
 
 
 def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offsets) -> Objections:
@@ -41,6 +49,9 @@ def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offs
         return times
 
     liked, disliked = latest(grade > 0), latest(grade == DISLIKED)
-    stands = latest(objects) >= liked
+    objected = latest(objects)
+    stands = objected >= liked
     is_disliked = (disliked >= liked) & (disliked > -np.inf)
-    return Objections(pairs[stands] >> 32, pairs[stands].astype(np.int32), is_disliked[stands])
+    return Objections(
+        pairs[stands] >> 32, pairs[stands].astype(np.int32), is_disliked[stands], objected[stands]
+    )

@@ -20,6 +20,7 @@ class ScoredCandidates(NamedTuple):
     queries: Queries
     candidates: Candidates
     columns: Floats
+    model_scores: Floats  # the ranker's own
     scores: Floats  # of the first rows; any others were only there to be compared with
 
     def of_query(self, q: int) -> tuple[Ints, Floats, Ints]:

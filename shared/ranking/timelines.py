@@ -14,7 +14,7 @@ from rankq.shared.contract.messages.records import RecentEvent
 from rankq.shared.numeric.arrays import Array, Floats, Offsets, Times, offsets_of
 from rankq.shared.signals.queries import Events
 
-_FAR_FUTURE = 366 * 86400.0
+_FAR_FUTURE = 2 * 86400.0  # beyond any mistake in a time zone
 _INLINE_STEP = 0.001  # seconds between inline events that have no time
 _MOST_TYPES = 256 ** EVENT["type"].itemsize
 _IDENTITY = np.dtype([(name, EVENT[name]) for name in ("time", "value", "item", "type")])
@@ -57,7 +57,7 @@ class Timelines(NamedTuple):
 
 
 def undated(times: Times, now: float) -> Times:
-    """A date far ahead is a mistake, and would otherwise stay the user's last moment for ever."""
+    """A date far ahead is a mistake, and would otherwise stay the newest event until then."""
     return np.where(times > now + _FAR_FUTURE, NO_TIME, times)
 
 

@@ -10,6 +10,7 @@ from rankq.shared.contract.history import History
 from rankq.shared.contract.messages.records import RecentEvent
 from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.numeric.arrays import Bytes, offsets_of
+from rankq.shared.ranking.opinions import Objections
 from rankq.shared.ranking.summaries import summarise
 from rankq.shared.ranking.timelines import Asked, Spans, assemble
 from rankq.shared.serving.eligibility import RuledRequest
@@ -49,23 +50,25 @@ class RequestBatch(NamedTuple):
     tasks: Sequence[PlannedRequest]
     spans: Spans
     eligible: Bytes
-    disliked: dict[int, set[int]]  # by task
+    objections: Objections
     snapshot: Snapshot
 
     @classmethod
     def of(cls, tasks: Sequence[PlannedRequest], now: float, live: LiveItems) -> Self:
-        eligible, disliked, lines = live.eligibility.decide(live.index, [task[:3] for task in tasks], now)
-        for q, items in disliked.items():
-            if (page := tasks[q].page) and page.given:
-                page.put_last(items)
+        eligible, objections, lines = live.eligibility.decide(live.index, [task[:3] for task in tasks], now)
+        for q, task in enumerate(tasks if len(objections.item) else ()):
+            if task.page and task.page.given:
+                task.page.put_last(objections.dislikes_of(q))
         if any(task.similar for task in tasks):
             lines = assemble(list(map(_as_query, tasks)), now, live.index, live.eligibility.grades_of)
-        return cls(tasks, lines.spans(), eligible, disliked, live.snapshot)
+        return cls(tasks, lines.spans(), eligible, objections, live.snapshot)
 
     def only(self, q: int, eligible: Bytes) -> Self:
         own, (events, starts, ends, at) = slice(q, q + 1), self.spans
-        spans, disliked = Spans(events, starts[own], ends[own], at[own]), {0: self.disliked.get(q, set())}
-        return self._replace(tasks=self.tasks[own], spans=spans, eligible=eligible[None], disliked=disliked)
+        spans, objections = Spans(events, starts[own], ends[own], at[own]), self.objections.of_query(q)
+        return self._replace(
+            tasks=self.tasks[own], spans=spans, eligible=eligible[None], objections=objections
+        )
 
     def queries(self) -> Queries:
         attributes = [None if task.similar else task.history.attributes for task in self.tasks]

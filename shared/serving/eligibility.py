@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.contract.grading import DISLIKED, SHOWN, Grading
+from rankq.shared.contract.grading import SHOWN, Grading
 from rankq.shared.contract.history import History
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
 from rankq.shared.numeric import set_algebra
 from rankq.shared.numeric.arrays import Array, Bytes
-from rankq.shared.ranking.opinions import standing
+from rankq.shared.ranking.opinions import Objections, standing
 from rankq.shared.ranking.timelines import Asked, Timelines, assemble
 from rankq.shared.serving.rules.planning import Plan
 
@@ -25,7 +25,7 @@ Hidden = bool | list[str]  # what counts as seen: any event but an impression, o
 
 class Allowed(NamedTuple):
     sets: Bytes  # [requests, bytes]
-    disliked: dict[int, set[int]]  # by request. Only given candidates are still in its set, and they go last
+    objections: Objections  # of the disliked, only given candidates are still in a set, and they go last
     lines: Timelines
 
 
@@ -59,25 +59,18 @@ class Eligibility:
 
 def bar_by_history(
     sets: Bytes, lines: Timelines, hidden: Sequence[Hidden], given: set[int] | None = None
-) -> dict[int, set[int]]:
-    """Take out what is seen and, but for the requests that give candidates, what is disliked.
-
-    Returns the disliked items by request.
-    """
-    (time, item, grade), offsets = lines.events, lines.offsets
+) -> Objections:
+    """Take out what is seen and, but for the requests that give candidates, what is disliked."""
+    offsets, item = lines.offsets, lines.events.item
     joined, capacity = sets.reshape(-1), sets.shape[1] * 8
     if any(hidden):
         firsts = np.arange(0, len(sets) * capacity, capacity).repeat(offsets[1:] - offsets[:-1])
         set_algebra.remove(joined, (firsts + item)[_seen(lines, hidden) & (item >= 0)])
-    disliked: dict[int, set[int]] = {}
-    if np.count_nonzero(grade == DISLIKED):
-        objections = standing(time, item, grade, offsets[:-1], offsets[1:])
-        queries, items = objections.query[objections.disliked], objections.item[objections.disliked]
-        places = queries * capacity + items
-        set_algebra.remove(joined, places[~np.isin(queries, list(given))] if given else places)
-        bounds, listed = queries.searchsorted(np.arange(len(offsets))).tolist(), items.tolist()
-        disliked = {q: set(listed[bounds[q] : bounds[q + 1]]) for q in range(len(sets))}
-    return disliked
+    objections = standing(*lines.events, offsets[:-1], offsets[1:])
+    if len(objections.item):
+        barred = objections.disliked & ~np.isin(objections.query, list(given or ()))
+        set_algebra.remove(joined, (objections.query * capacity + objections.item)[barred])
+    return objections
 
 
 def _seen(lines: Timelines, hidden: Sequence[Hidden]) -> Array:

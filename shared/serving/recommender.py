@@ -16,6 +16,7 @@ from rankq.shared.contract.messages.results import Answer, ItemJson
 from rankq.shared.contract.release import EventRelease
 from rankq.shared.numeric.arrays import Ints
 from rankq.shared.numeric.top_k import top_k_of_each
+from rankq.shared.ranking.aversion import aversion
 from rankq.shared.ranking.pipeline import candidates_with_features
 from rankq.shared.ranking.ranker import Blend, ScoredCandidates, ranker_of, rounded
 from rankq.shared.serving.batch import PlannedRequest, RequestBatch
@@ -89,9 +90,12 @@ class Recommender:
         if any(similar) and not all(similar):
             others = (self.ranker if similar[0] else self._likeness).score(columns, candidates.offsets)
             scores = np.where(np.repeat(similar, np.diff(candidates.offsets)) == similar[0], scores, others)
-        return ScoredCandidates(
-            queries, candidates, columns, scores if beside is None else scores[: -len(beside)]
-        )
+        adjusted = scores
+        if len(batch.objections.item):
+            factors = aversion(batch.snapshot, queries, candidates, batch.objections)
+            adjusted = np.where(np.repeat(similar, np.diff(candidates.offsets)), scores, scores * factors)
+        rows = len(scores) - (0 if beside is None else len(beside))
+        return ScoredCandidates(queries, candidates, columns, scores[:rows], adjusted[:rows])
 
     def _answers(self, batch: RequestBatch) -> Iterator[Answer]:
         scored = self._score(batch)

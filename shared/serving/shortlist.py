@@ -21,7 +21,7 @@ class Shortlist:
         self.planner = Planner(self.index)
         self.plan = self.planner.plan(request, candidates_of(request))
         allowed = eligibility.decide(self.index, [(request, history, self.plan)], now)
-        self.eligible, self.disliked = allowed.sets[0], allowed.disliked.get(0, set())
+        self.eligible, self.disliked = allowed.sets[0], allowed.objections.dislikes_of(0)
 
     def allowed(self) -> list[int]:
         return sorted(set_algebra.members(self.eligible), key=self.disliked.__contains__)

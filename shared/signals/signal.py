@@ -40,6 +40,8 @@ class Channel(Signal):
     quota: ClassVar[int]  # how many items it recalls for a query
     blend_weight: ClassVar[float] = 0.0  # its say when there is too little data to fit a ranker
     similar_weight: ClassVar[float] = 0.0  # its say in which items are alike
+    # The feature, if any, that is a cosine with the newest of the history. It sinks what is like a dislike.
+    cosine: ClassVar[str | None] = None
 
     @abstractmethod
     def recall(self, queries: Queries) -> Ints:

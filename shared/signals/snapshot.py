@@ -64,5 +64,5 @@ def _restored(name: str, arrays: Arrays) -> Signal:
         raise CorruptRelease(*error.args) from error
     raise CorruptRelease(
         f"The release needs the plug-in {name!r}, which is not installed here. "
-        f"Install {arrays[ORIGIN][0]}, or run `rankq rollback` to a release without it."
+        f"Install {arrays[ORIGIN][0]}, or run `rankq train` where it is not installed."
     )

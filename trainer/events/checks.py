@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rankq.shared.contract.errors import CorruptRelease
 from rankq.shared.contract.release import EventRelease, HoldOutRecord
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.ranking.ranker import ranker_of
@@ -50,10 +51,23 @@ def _findings(log: Log, new: EventRelease, live: EventRelease, options: TrainOpt
     if not live.settings.hold_out.timed:
         yield _stored_figures(new, live)
         return
-    yield _published_tables(log, new, live)
+    if loads := _tables_load(live, log):
+        yield _published_tables(log, new, live)
+    else:
+        yield Finding(None, ["The live release's tables cannot be loaded here, so they were not compared."])
     yield _rewritten_past(log, new, live, options.seed)
     if not options.refresh:
-        yield _fresh_events(log, new, live, options.seed) or _same_hold_out(log, new, live, options.seed)
+        fresh = _fresh_events(log, new, live, options.seed) if loads else None
+        yield fresh or _same_hold_out(log, new, live, options.seed)
+
+
+def _tables_load(live: EventRelease, log: Log) -> bool:
+    """A plug-in that is gone or has changed must not stop the training that would replace its release."""
+    try:
+        tables_of(live, log)
+    except CorruptRelease:
+        return False
+    return True
 
 
 def _fresh_events(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding | None:

@@ -61,7 +61,7 @@ class Log:
             cls(
                 user=user_rank.repeat(sizes),
                 item=item_rank[records["item"]],
-                time=undated(records["time"], now),
+                time=undated(records["time"], _present(records["time"], sizes, now)),
                 grade=graded,
                 type=records["type"].copy(),
                 pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
@@ -140,6 +140,14 @@ def starts_of_runs(*columns: Array) -> Array:
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts
+
+
+def _present(times: Times, sizes: Array, now: float) -> float:
+    """Now, unless so many users are ahead of it that the clock is what is wrong."""
+    last = times[sizes.cumsum()[sizes > 0] - 1]
+    if len(last) and (usual := np.quantile(last, 0.5, method="lower")) > now:
+        return float(usual) + 366 * 86_400
+    return now
 
 
 def _id_order(ids: Sequence[str]) -> tuple[Array, Ints]:

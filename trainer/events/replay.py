@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.numeric import bitset
-from rankq.shared.numeric.arrays import Array, Floats, Offsets, offsets_of
+from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets, Times, offsets_of
 from rankq.shared.ranking.pipeline import candidates_with_features
 from rankq.shared.ranking.ranker import Ranker
 from rankq.shared.ranking.summaries import summarise
 from rankq.shared.ranking.timelines import Timelines
 from rankq.shared.serving.eligibility import bar_by_history
-from rankq.shared.signals.queries import Candidates, Events
+from rankq.shared.signals.queries import Candidates, Events, Queries
 from rankq.trainer.evaluation.formulas import group_numbers
 from rankq.trainer.evaluation.hold_out import TOP, HoldOut, Outcomes
 from rankq.trainer.events.cut import Tables
@@ -32,10 +32,11 @@ class Replayed(NamedTuple):
 
 
 def choose_moments(log: Log, since: float, until: float, most: int, per_user: int, seed: int) -> Array:
-    """A sample of the moments with a like in them, in order of time. No user can fill it."""
+    """A sample of the moments with a like that counts, in order of time. No user can fill it."""
     first = log.moment_offsets[:-1]
     time = log.time[first]
-    moments = np.flatnonzero((since <= time) & (time < until) & (np.maximum.reduceat(log.grade, first) > 0))
+    has_like = np.logical_or.reduceat((log.grade > 0) & log.counted, first)
+    moments = np.flatnonzero((since <= time) & (time < until) & has_like)
     # By hash, so that adding events to a log changes its sample little.
     draws = (log.pair_hash[first[moments]] + time[moments].view(np.uint64) + np.uint64(seed)) * _MIXER
     moments = moments[np.argsort((draws ^ draws >> np.uint64(31)) * _MIXER, kind="stable")]
@@ -47,20 +48,22 @@ def choose_moments(log: Log, since: float, until: float, most: int, per_user: in
 
 
 def replay(log: Log, tables: Tables, moments: Array) -> Iterator[Replayed]:
-    every_item = bitset.pack(np.ones(tables.snapshot.items, bool))
     for done in range(0, len(moments), _BATCH):
         batch = moments[done : done + _BATCH]
         ends = log.moment_offsets[batch]
-        users = log.user[ends]
-        lines = _timelines(log, tables, log.user_offsets[users], ends)
-        eligible = every_item[None].repeat(len(batch), axis=0)
-        bar_by_history(eligible, lines, [tables.exclude_seen] * len(batch))
-        attributes = [log.user_fields.get(user) for user in users.tolist()]
-        queries = summarise(*lines.spans(), attributes, eligible)
+        queries = queries_at(log, tables, log.user[ends], ends, log.time[ends])
         yield Replayed(batch, *candidates_with_features(tables.snapshot, queries, np.full(len(batch), TOP)))
 
 
-def _timelines(log: Log, tables: Tables, starts: Offsets, ends: Offsets) -> Timelines:
+def queries_at(log: Log, tables: Tables, users: Ints, ends: Offsets, at: Times) -> Queries:
+    """Each user's query, from their events before a place in the log."""
+    lines = _timelines(log, tables, log.user_offsets[users], ends, at)
+    eligible = bitset.pack(np.ones(tables.snapshot.items, bool))[None].repeat(len(users), axis=0)
+    bar_by_history(eligible, lines, [tables.exclude_seen] * len(users))
+    return summarise(*lines.spans(), [log.user_fields.get(user) for user in users.tolist()], eligible)
+
+
+def _timelines(log: Log, tables: Tables, starts: Offsets, ends: Offsets, at: Times) -> Timelines:
     runs = list(map(slice, starts.tolist(), ends.tolist()))
 
     def joined(column: Array) -> Array:
@@ -68,7 +71,7 @@ def _timelines(log: Log, tables: Tables, starts: Offsets, ends: Offsets) -> Time
 
     events = Events(joined(log.time), tables.index_of.take(joined(log.item)), joined(log.grade))
     offsets = offsets_of(ends - starts)
-    return Timelines(events, joined(log.type), log.types, offsets, offsets[:-1], log.time[ends])
+    return Timelines(events, joined(log.type), log.types, offsets, offsets[:-1], at)
 
 
 def outcomes(

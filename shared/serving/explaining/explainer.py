@@ -65,7 +65,7 @@ class Explainer:
             )
             history = dict(zip(listed, led, strict=True))
         scores, item_ids = rounded(page.scores()), page.item_ids(self._items)
-        model_scores = rounded(np.concatenate([scored.scores for scored in self.rounds]))
+        model_scores = rounded(np.concatenate([scored.model_scores for scored in self.rounds]))
         return [
             ExplainedItem(
                 item_id=item_ids[row],
@@ -114,7 +114,7 @@ class Explainer:
                 return self._placed(row, page.depth + 1 + place, items[place : place + 1])
         if item in page.served:
             return verdict("filtered", "An earlier page held it.", "cursor")
-        plan, eligible, disliked = page.plan, self.batch.eligible[0], self.batch.disliked.get(0, set())
+        plan, eligible, disliked = page.plan, self.batch.eligible[0], self.batch.objections.dislikes_of(0)
         if page.unlisted and item_id in (own := page.unlisted.shortlist).index.of_id:
             index, plan, eligible, disliked = own.index, own.plan, own.eligible, own.disliked
         if (item := index.of_id.get(item_id)) is None:

@@ -21,6 +21,7 @@ class Embedding(Channel):
     quota = 15
     blend_weight = 0.2
     similar_weight = 0.5
+    cosine = "recent"
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays | None:

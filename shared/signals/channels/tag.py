@@ -31,6 +31,7 @@ class Tag(Channel):
     quota = 12
     blend_weight = 0.4
     similar_weight = 0.7
+    cosine = "recent"
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)

@@ -32,7 +32,8 @@ def rows():
 
 def replayed(log, cut, until):
     tables = tables_before(log, cut, seed=0)
-    moments = choose_moments(log, cut, until, most=500, per_user=100, seed=0)
+    times = log.time[log.moment_offsets[:-1]]
+    moments = np.flatnonzero((cut <= times) & (times < until))
     ((_, candidates, columns),) = replay(log, tables, moments)
     ids = {index: log.item_ids[item] for item, index in enumerate(tables.index_of.tolist())}
     return tables.snapshot.features, [ids[index] for index in candidates.item.tolist()], columns

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.ranking.ranker import Trees
 from rankq.trainer.evaluation import gate
 from rankq.trainer.evaluation.hold_out import HoldOut
 from rankq.trainer.options import OBJECTIVES
@@ -99,8 +100,9 @@ def test_a_ranker_that_loses_to_a_channel_by_chance_is_kept(shop, monkeypatch):
 
 def test_a_ranker_that_loses_to_a_channel_is_replaced_by_it(shop, monkeypatch):
     made, _, store, _ = shop
-    monkeypatch.setattr("rankq.trainer.events.fitting._BASE_MARGIN", 0.0)
-    release, _ = fit(store, parameters={"min_child_weight": 1e9})
+    score = Trees.score
+    monkeypatch.setattr(Trees, "score", lambda *given: 1 - score(*given))
+    release, _ = fit(store)
     served = release.evaluation["contenders"][0]["name"]
     assert release.settings.blend == {served: 1.0}
     assert f"lost to {served}" in release.evaluation["notes"][0]
@@ -146,7 +148,10 @@ def test_any_small_log_trains_and_fills_every_list(seed):
     ]
     store = stock([*rows, ("keen", "i0", START, "view")])
     answers = lists(store, fit(store, rounds=3)[0], ["u0", "stranger"], n=20, exclude_seen=False)
-    assert [len(set(answer)) for answer in answers] == [min(20, len({row[1] for row in rows} | {"i0"}))] * 2
+    every, own = {row[1] for row in rows} | {"i0"}, [row for row in rows if row[0] == "u0"]
+    liked = {row[1]: row[2] for row in sorted(own, key=lambda row: row[2]) if row[4] in (None, 5)}
+    disliked = {row[1] for row in own if row[4] == 1 and row[2] >= liked.get(row[1], 0)}
+    assert [len(set(answer)) for answer in answers] == [min(20, len(every - disliked)), min(20, len(every))]
 
 
 def test_seen_items_are_hidden_only_where_users_rarely_repeat(shop):

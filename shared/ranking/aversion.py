@@ -1,0 +1,47 @@
+"""Lowers what a user sent back, and what is like the things that they dislike.
+
+This is not left to the trees: most logs hold too few objections to learn from, and in a log of ratings
+people go on to rate more of what they rated low.
+"""
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, offsets_of
+from rankq.shared.ranking.opinions import Objections
+from rankq.shared.ranking.summaries import summarise
+from rankq.shared.signals.queries import Candidates, Events, Queries
+from rankq.shared.signals.snapshot import Snapshot
+
+_RETURNED = 0.1  # times its score
+_SINKING = 2.0  # in the log of the score, for an item that is just like a dislike
+
+
+def aversion(snapshot: Snapshot, queries: Queries, candidates: Candidates, objections: Objections) -> Floats:
+    """[rows]: a factor from 0 to 1 for each score."""
+    query = np.arange(len(queries)).repeat(np.diff(candidates.offsets))
+    undone = (objections.query << 32 | objections.item)[~objections.disliked]
+    factors = np.where(np.isin(query << 32 | candidates.item, undone), np.float32(_RETURNED), np.float32(1))
+    if objections.disliked.any():
+        factors *= np.exp(-_SINKING * _likeness(snapshot, _dislikes(queries, objections), candidates))
+    return factors
+
+
+def _dislikes(queries: Queries, objections: Objections) -> Queries:
+    """Queries whose histories are the dislikes."""
+    own = objections.disliked
+    query, item, time = objections.query[own], objections.item[own], objections.time[own]
+    order = np.lexsort((time, query))
+    offsets = offsets_of(np.bincount(query, minlength=len(queries)))
+    events = Events(time[order], item[order], np.ones(len(order), np.float32))
+    at, nobody = np.zeros(len(queries)), [None] * len(queries)
+    return summarise(events, offsets[:-1], offsets[1:], at, nobody, queries.eligible)
+
+
+def _likeness(snapshot: Snapshot, dislikes: Queries, candidates: Candidates) -> Floats:
+    likeness = np.zeros(len(candidates.item), np.float32)
+    for channel in snapshot.channels:
+        if channel.cosine:
+            columns = np.zeros((len(channel.features), len(likeness)), np.float32)
+            channel.score(dislikes, candidates, columns)
+            np.fmax(likeness, columns[channel.features.index(channel.cosine)], out=likeness)
+    return likeness.clip(max=1)
