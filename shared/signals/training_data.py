@@ -55,8 +55,6 @@ class TrainingData:
     item_fields: list[dict[str, Any]]
     user_fields: dict[int, dict[str, Any]]
     users_by_type: dict[str, Floats]  # [items] for each event type
-    impressions: Floats  # [items]
-    clicks: Floats  # [items]
     seed: int
 
     @cached_property

@@ -56,7 +56,6 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         pairs.strength[pair_of_event[liked]],
     )
     old_numbers = known.user[starts_of_runs(user)].tolist() if log.user_fields else []
-    impressions, clicks = _exposure(log, until)
     data = TrainingData(
         users=int(user[-1]) + 1,
         items=len(order),
@@ -68,8 +67,6 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
             new: log.user_fields[old] for new, old in enumerate(old_numbers) if old in log.user_fields
         },
         users_by_type=_users_by_type(known, pairs, pair_of_event, len(order)),
-        impressions=impressions[order],
-        clicks=clicks[order],
         seed=seed,
     )
     return data, index
@@ -119,12 +116,3 @@ def _users_by_type(known: Log, pairs: Pairs, pair_of_event: Ints, items: int) ->
         has_type[pair_of_event[known.type == number]] = True
         counts[known.types[number]] = np.bincount(pairs.item[has_type], minlength=items).astype(np.float32)
     return counts
-
-
-def _exposure(log: Log, until: float) -> Floats:
-    """[2, items]: impressions and clicks, as they stood."""
-    item_ids, ends, *counts = log.exposure
-    place = {item_id: item for item, item_id in enumerate(log.item_ids)} if item_ids else {}
-    items = np.array([place.get(item_id, -1) for item_id in item_ids], np.int64)
-    counted = (items >= 0) & (ends <= until)
-    return np.array([np.bincount(items[counted], c[counted], len(log.item_ids)) for c in counts], np.float32)

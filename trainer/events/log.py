@@ -15,6 +15,7 @@ from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Tim
 from rankq.shared.ranking.timelines import undated
 from rankq.shared.store.metrics.tallies import Exposure
 from rankq.trainer.events import votes
+from rankq.trainer.events.prompted import Clicks, unprompted_shares
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,14 @@ class Log:
     grade: Floats
     type: Bytes
     pair_hash: Array  # uint32: a hash of the user's and the item's id, for choices that must be arbitrary
+    user_ids: list[str]
     item_ids: list[str]
     item_numbers: Array  # the catalogue's
     item_fields: list[dict[str, Any]]
     user_fields: dict[int, dict[str, Any]]
     types: list[str]
     grading: Grading
-    exposure: Exposure
+    clicks: Clicks  # on lists that were served
 
     @classmethod
     def of(
@@ -56,7 +58,7 @@ class Log:
         pair_hash = _hashes(user_ids).repeat(sizes) * _hashes(catalogue.ids)[records["item"]]
         grading = Grading.measure(catalogue.types, records, grades)
         graded = grade(records, grading.by_type(catalogue.types))
-        ordered_ids = (user_ids[number] for number in user_order.tolist())
+        ordered_ids = [user_ids[number] for number in user_order.tolist()]
         return (
             cls(
                 user=user_rank.repeat(sizes),
@@ -65,6 +67,7 @@ class Log:
                 grade=graded,
                 type=records["type"].copy(),
                 pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
+                user_ids=ordered_ids,
                 item_ids=item_ids,
                 item_numbers=item_order,
                 item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
@@ -73,7 +76,7 @@ class Log:
                 },
                 types=list(catalogue.types),
                 grading=grading,
-                exposure=exposure,
+                clicks=Clicks.of(exposure, item_ids),
             )
             .take(graded != SHOWN)
             .in_order()
@@ -105,7 +108,8 @@ class Log:
         """Whether each event is part of a vote that counts."""
         is_first = starts_of_runs(self.user[self.by_pair], self.item[self.by_pair])
         last = self.by_pair[np.roll(is_first, -1)]
-        weights = votes.weights(votes.Votes(self.user[last], self.item[last], self.time[last]))
+        cast = votes.Votes(self.user[last], self.item[last], self.time[last])
+        weights = votes.weights(cast) * unprompted_shares(cast, self.clicks)
         # The hash is mixed again, since a log without times is also split by it.
         draws = self.pair_hash[last] * np.uint32(0x9E3779B1) / 2**32
         counted = np.empty(len(self), bool)

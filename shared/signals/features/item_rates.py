@@ -10,7 +10,6 @@ from rankq.shared.signals.training_data import TrainingData
 
 _MOST_TYPES = 8
 _PRIOR_USERS = 5
-_PRIOR_IMPRESSIONS = 50
 
 
 class ItemRates(Signal):
@@ -31,8 +30,6 @@ class ItemRates(Signal):
             "events a user": _without_keenest(pairs.item, np.log2(pairs.times.clip(max=32)), data.items),
         } | {f"users with {name or 'no type'}": count for name, count in commonest[:_MOST_TYPES]}
         rates = {name: _smoothed(total, users, _PRIOR_USERS) for name, total in totals.items()}
-        if data.impressions.any():
-            rates["click rate"] = _smoothed(data.clicks, data.impressions, _PRIOR_IMPRESSIONS)
         varying = {name: rate for name, rate in rates.items() if np.ptp(rate[0]) > 1e-6}
         if not varying:
             return None

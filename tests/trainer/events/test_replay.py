@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from rankq.shared.ranking import pipeline
 from rankq.shared.serving.recommender import Recommender
 from rankq.shared.store.events import events
 from rankq.shared.store.items import catalogue
-from rankq.shared.store.metrics.tallies import Exposure
 from rankq.trainer.evaluation.results import Evaluation
 from rankq.trainer.events.cut import tables_before
 from rankq.trainer.events.replay import choose_moments, outcomes, replay
@@ -121,20 +119,3 @@ def test_no_user_fills_the_sample_of_moments(rows):
     moments = choose_moments(log, 0, np.inf, most=1_000, per_user=5, seed=0)
     assert len(moments) == 1_000
     assert np.bincount(log.user[log.moment_offsets[moments]]).max() == 5
-
-
-def test_the_click_rate_is_the_one_that_stood_at_the_cut(rows):
-    cut = rows[4000][2]
-    exposure = Exposure(["i1", "i2", "i2"], *np.array([[cut, cut, cut + 1], [500, 500, 500], [100, 5, 500]]))
-    log = replace(log_of(rows), exposure=exposure)
-
-    def rates(until):
-        snapshot, index, _ = tables_before(log, until, seed=0)
-        (item,) = (signal for signal in snapshot.signals if signal.name == "item")
-        column = item.arrays["numbers"][:, item.features.index("click rate")]
-        return [column[index[log.item_ids.index(item_id)]] for item_id in ("i1", "i2")]
-
-    clicked = log_of([(*row[:3], "click" if n % 3 else "view") for n, row in enumerate(rows)])
-    assert "item: click rate" not in tables_before(clicked, cut, seed=0).snapshot.features
-    assert rates(cut) == pytest.approx([0.19, 0.02], abs=0.01)
-    assert rates(np.inf)[1] == pytest.approx(0.5, abs=0.01)

@@ -1,0 +1,42 @@
+"""Keeps rankq's own clicks from feeding on themselves.
+
+An item that is shown more is clicked more, which would make it hotter and shown more still. So however often
+it was shown, its clicks on served lists add at most what an average item gets. How well it did when shown is
+in its live record.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array, Times
+from rankq.shared.store.metrics.tallies import Exposure
+from rankq.trainer.events.votes import Votes
+
+_LONGEST_PERIOD = 86_400  # seconds, of the first that the metrics job counted
+
+
+class Clicks(NamedTuple):
+    item: Array  # [rows], as are the others
+    until: Times  # the end of the row's period
+    count: Times
+
+    @classmethod
+    def of(cls, exposure: Exposure, item_ids: list[str]) -> Self:
+        place = {item_id: item for item, item_id in enumerate(item_ids)} if exposure.item_ids else {}
+        items = np.array([place.get(item_id, -1) for item_id in exposure.item_ids], np.int64)
+        kept = (items >= 0) & (exposure.clicks > 0)
+        return cls(items[kept], exposure.until[kept], exposure.clicks[kept])
+
+
+def unprompted_shares(votes: Votes, clicks: Clicks) -> Array:
+    """For each vote, the share to keep of those that its item got while lists were served."""
+    known = clicks.until <= votes.time.max() + 1  # a period ends just after its last click
+    if not known.any():
+        return np.ones(len(votes.item))
+    served = votes.time >= clicks.until.min() - _LONGEST_PERIOD
+    items = int(max(votes.item.max(), clicks.item.max())) + 1
+    counts = np.bincount(votes.item[served], minlength=items)
+    prompted = np.minimum(np.bincount(clicks.item[known], clicks.count[known], items), counts)
+    excess = (prompted - counts.sum() / max(np.count_nonzero(counts), 1)).clip(0)
+    return np.where(served, (1 - excess / counts.clip(1))[votes.item], 1)
