@@ -19,7 +19,7 @@ _LONGEST_PERIOD = 86_400  # seconds, of the first that the metrics job counted
 class Clicks(NamedTuple):
     item: Array  # [rows], as are the others
     until: Times  # the end of the row's period
-    count: Times
+    number: Times
 
     @classmethod
     def of(cls, exposure: Exposure, item_ids: list[str]) -> Self:
@@ -37,6 +37,6 @@ def unprompted_shares(votes: Votes, clicks: Clicks) -> Array:
     served = votes.time >= clicks.until.min() - _LONGEST_PERIOD
     items = int(max(votes.item.max(), clicks.item.max())) + 1
     counts = np.bincount(votes.item[served], minlength=items)
-    prompted = np.minimum(np.bincount(clicks.item[known], clicks.count[known], items), counts)
+    prompted = np.minimum(np.bincount(clicks.item[known], clicks.number[known], items), counts)
     excess = (prompted - counts.sum() / max(np.count_nonzero(counts), 1)).clip(0)
     return np.where(served, (1 - excess / counts.clip(1))[votes.item], 1)
