@@ -19,20 +19,31 @@ class Meaning(Enum):
 
 # Each word stands for its plural, its past and its -ing form too.
 _WORDS = {
-    "dislike": "dislike hide hid hidden downvote dismiss block mute hate uninterest disinterest irrelevant",
-    "report": "report",
+    "dislike": "dislike hide hid hidden downvote dismiss mute hate uninterest disinterest irrelevant "
+    "blacklist blocklist",
+    "object": "report block",  # a dislike only alone, since a page has blocks
+    "reject": "reject decline",
     "undo": "return refund remove removal delete cancel cancellation undo revert chargeback abandon skip "
-    "unlike unfollow unsave unsubscribe unfavorite unfavourite unbookmark",
-    "neutral": "unhide unblock unmute fail failure error",
-    "not": "not no dont never less",
+    "void",
+    "un": "un",
+    "neutral": "fail failure error intro",
+    "not": "not no dont never less fewer",
+    "wanted": "recommend recommendation see me",
+    "swipe": "swipe",
+    "left": "left",
+    "right": "right",
     "down": "down negative",
     "vote": "thumb vote feedback",
     "up": "up positive",
     "relevant": "interest relevant",
-    "view": "view pageview preview visit read watch play listen open browse",
+    "view": "view pageview preview visit open browse",
+    "play": "read watch play listen",
+    "detail": "detail",
     "click": "click tap select clickthrough",
+    "listing": "listing",  # one item of a marketplace, and no form of `list`
     "list": "list promotion",
-    "shown": "impression show shown display expose exposure serve impress",
+    "shown": "show shown display serve render",
+    "impression": "impression impress impr imp expose exposure",
     "purchase": "purchase buy bought order reorder transaction conversion convert booking booked subscribe "
     "subscription signup paid sale sold revenue alipay",
     "checkout": "checkout payment shipping",
@@ -41,11 +52,12 @@ _WORDS = {
     "coupon": "coupon",
     "done": "complete finish success",
     "rating": "rating rate review star",
-    "interest": "cart basket add like favorite favourite fav wishlist watchlist save bookmark share comment "
-    "follow download upvote love collect",
+    "interest": "cart basket playlist like favorite favourite fav wishlist watchlist save bookmark share "
+    "comment follow download upvote love collect pin",
+    "add": "add",
     # These mean nothing, but let a name that is run together be split.
-    "": "product item to from the for me my page detail event user video track content begin start place "
-    "submit create sign wish button again this out initiate info",
+    "": "product item to from the for my page event user video track content begin start place "
+    "submit create sign wish button again this out initiate info later",
 }
 
 
@@ -62,17 +74,40 @@ _ROLES = [(role, _forms(word)) for role, words in _WORDS.items() for word in wor
 _READINGS = (
     ("neutral", Meaning.VIEW),
     ("undo dislike", Meaning.VIEW),
+    ("undo object", Meaning.VIEW),
     ("undo down", Meaning.VIEW),
+    ("un dislike", Meaning.VIEW),
+    ("un object", Meaning.VIEW),
+    ("reject purchase", Meaning.VIEW),
+    ("reject checkout", Meaning.VIEW),
     ("undo coupon", Meaning.VIEW),
     ("update purchase", Meaning.VIEW),
     ("dislike", Meaning.DISLIKE),
     ("vote down", Meaning.DISLIKE),
     ("not relevant", Meaning.DISLIKE),
     ("not interest", Meaning.DISLIKE),
+    ("not click", Meaning.SHOWN),
+    ("not view", Meaning.SHOWN),
+    ("not play", Meaning.SHOWN),
+    ("not purchase", Meaning.SHOWN),
+    ("un click", Meaning.SHOWN),
     ("not shown", Meaning.DISLIKE),
-    ("list view", Meaning.SHOWN),
-    ("view", Meaning.VIEW),
+    ("not wanted", Meaning.DISLIKE),
+    ("swipe left", Meaning.DISLIKE),
+    ("swipe right", Meaning.INTEREST),
+    ("undo view", Meaning.VIEW),
     ("undo", Meaning.UNDO),
+    ("un interest", Meaning.UNDO),
+    ("un purchase", Meaning.UNDO),
+    ("un rating", Meaning.UNDO),
+    ("add list", Meaning.INTEREST),
+    ("click impression", Meaning.CLICK),
+    ("impression", Meaning.SHOWN),
+    ("list view", Meaning.SHOWN),
+    ("add play", Meaning.INTEREST),
+    ("play", Meaning.VIEW),
+    ("view", Meaning.VIEW),
+    ("shown detail", Meaning.VIEW),
     ("click purchase", Meaning.INTEREST),
     ("click shown", Meaning.CLICK),
     ("shown", Meaning.SHOWN),
@@ -82,11 +117,13 @@ _READINGS = (
     ("checkout", Meaning.CHECKOUT),
     ("rating", Meaning.RATING),
     ("interest", Meaning.INTEREST),
+    ("add", Meaning.INTEREST),
     ("vote up", Meaning.INTEREST),
     ("relevant", Meaning.INTEREST),
     ("done", Meaning.INTEREST),
     ("click", Meaning.CLICK),
-    ("report", Meaning.DISLIKE),
+    ("object", Meaning.DISLIKE),
+    ("reject", Meaning.DISLIKE),
 )
 
 

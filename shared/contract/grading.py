@@ -29,6 +29,7 @@ _HIGHEST_GRADE = 30.0
 _USUAL_SCALES = (5.0, 7.0, 10.0, 20.0, 100.0)
 _ENOUGH_RATINGS = 100  # for the top of the scale to be among them
 _STRAYS = 0.02  # the share of ratings that may lie off the scale
+_FAR_STRAYS, _GAP = 0.2, 4.0  # or this share, if they are so many times the highest of the rest
 _HIGHEST_DISLIKE = 0.4  # of the scale: two stars out of five
 
 
@@ -86,6 +87,9 @@ def _scale(ratings: NDArray[Any], alone: bool) -> float:
     """Ratings of at most 1 are thumbs if some are lower, and a mere mark if the log has nothing else."""
     ordered = np.sort(ratings)
     strays = max(int(_STRAYS * len(ordered)), int(len(ordered) >= 10))
+    upper = ordered[int((1 - _FAR_STRAYS) * len(ordered)) :]
+    if len(gaps := np.flatnonzero((upper[:-1] > 1) & (upper[1:] / _GAP > upper[:-1]))):
+        strays = max(strays, len(upper) - 1 - int(gaps[0]))
     # Near the top, a value that few gave is still on the scale if it follows closely on the rest.
     best = float(ordered[-1 - strays])
     for value in np.unique(ordered[len(ordered) - strays :]).tolist():
@@ -93,6 +97,7 @@ def _scale(ratings: NDArray[Any], alone: bool) -> float:
             best = value
     if best <= 1 and (alone or ordered[0] < 0.5):
         return 1.0
-    if len(ordered) >= _ENOUGH_RATINGS and best > 1 and len(np.unique(ordered[ordered <= best])) > 2:
+    steps = len(np.unique(ordered[ordered <= best]))
+    if len(ordered) >= _ENOUGH_RATINGS and best > 1 and (steps > 2 or steps == best):
         return best
     return next((scale for scale in _USUAL_SCALES if best <= scale), best)

@@ -49,6 +49,15 @@ def test_a_few_values_off_the_scale_change_no_other_grade(stray):
     assert grades(ratings + [("rating", stray)] * 15)[: len(ratings)] == grades(ratings)
 
 
+def test_a_batch_on_a_far_larger_scale_changes_no_other_grade():
+    ratings = [("rating", value) for value in (3, 4, 5)] * 400
+    assert grades(ratings + [("rating", value) for value in (60, 80, 100)] * 40)[:3] == [1, 2, 3]
+
+
+def test_two_of_two_is_the_best_rating():
+    assert grades([("rating", 2), ("rating", 1)] * 60)[0] == 3
+
+
 def test_an_impression_is_no_part_of_the_training_data():
     assert grades([("impression", None)] * 8 + [("click", None)]) == [1]
 
