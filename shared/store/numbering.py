@@ -1,6 +1,7 @@
 """Item ids and event types as the small numbers that packed events hold. A number never changes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rankq.shared.contract.errors import InvalidInput
@@ -66,6 +67,25 @@ class Numbering(NamedTuple):
                 )
             numbers += map(int, reply)
         return numbers
+
+    def within_ration(self, store: Store | None, users_of: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """The names that `assign` would take in this order, each with a user of its own who can bring it.
+
+        With no store, it answers for an empty model.
+        """
+        known = set(self.names(store) if store else ())
+        counts = store.redis.hgetall(store.key(self.name, "brought")) if store else {}
+        brought = Counter({int(user): int(count) for user, count in counts.items()})
+        taken = {}
+        for name, users in users_of.items():
+            user = min(users, key=lambda user: brought[pseudonym(user)])
+            if name not in known and len(known) >= self.unrationed:
+                if brought[pseudonym(user)] >= self.ration:
+                    continue
+                brought[pseudonym(user)] += 1
+            known.add(name)
+            taken[name] = user
+        return taken
 
     def find(self, store: Store, names: Sequence[str]) -> list[int]:
         """-1 for a name that has no number."""

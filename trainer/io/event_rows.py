@@ -12,8 +12,8 @@ from rankq.shared.store.events import appending, events
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
-from rankq.shared.store.numbering import ITEMS, TYPES
-from rankq.trainer.io import cells, columns
+from rankq.shared.store.numbering import ITEMS
+from rankq.trainer.io import cells, columns, type_ration
 from rankq.trainer.io.attribute_rows import Parser, gather
 from rankq.trainer.io.attribute_values import tags_of
 from rankq.trainer.io.numbers import as_number
@@ -32,7 +32,8 @@ class EventRows:
     def __init__(self, db: Database, sources: Sequence[Source]) -> None:
         self.db, self.sources = db, sources
         files = (f"SELECT *, {n}::INT AS file FROM {_sift(source)}" for n, source in enumerate(sources))
-        db.execute(f"CREATE VIEW usable AS {' UNION ALL '.join(files)}")
+        db.execute(f"CREATE VIEW readable AS {' UNION ALL '.join(files)}")
+        type_ration.create_usable(db, sources)
         self.user_ids, self.item_ids, self.types = map(self._number, ("user_id", "item_id", "type"))
         db.execute(
             f"""CREATE TABLE events AS
@@ -79,6 +80,9 @@ class EventRows:
         for source, rows in zip(self.sources, refused, strict=True):
             if rows:
                 source.report.skipped.append(Skipped(FORGOTTEN, rows, ""))
+            report = source.report
+            if left_out := source.usable - report.repeated - report.stored - report.known:
+                type_ration.note_skipped(report, left_out)
 
     def _number(self, column: str) -> list[str]:
         self.db.execute(
@@ -89,10 +93,8 @@ class EventRows:
         return list(self.db.execute(f"SELECT name FROM {column}_numbers ORDER BY n").fetchnumpy()["name"])
 
     def _batches(self, store: Store, dry_run: bool) -> Iterator[tuple[EventBatch, Array]]:
-        types, items = (
-            np.array(numbering.foresee(store, names) if dry_run else numbering.assign(store, names))
-            for numbering, names in ((TYPES, self.types), (ITEMS, self.item_ids))
-        )
+        types = type_ration.numbers(store, self.db, self.types, dry_run)
+        items = np.array((ITEMS.foresee if dry_run else ITEMS.assign)(store, self.item_ids))
         serving = events.has_served(store)
         for start in range(0, self.count, _PAGE):
             within = f"rowid >= {start} AND rowid < {start + _PAGE}"
@@ -100,11 +102,12 @@ class EventRows:
             owners, times, item, kind, values, files = map(
                 np.asarray, self.db.execute(read).fetchnumpy().values()
             )
-            packed = events.pack(items=items[item], types=types[kind], times=times, values=values)
-            details = (
-                self._details(within, start, len(packed), serving) if self.referenced or serving else None
-            )
-            yield EventBatch(self.user_ids, owners, packed, details), files
+            kept = types[kind] >= 0
+            packed = events.pack(items=items[item], types=types[kind].clip(0), times=times, values=values)
+            details = None
+            if self.referenced or serving:
+                details = self._details(within, start, len(kept), serving)[kept]
+            yield EventBatch(self.user_ids, owners[kept], packed[kept], details), files[kept]
 
     def _details(self, within: str, start: int, size: int, serving: bool) -> Array:
         details = np.full(size, None)

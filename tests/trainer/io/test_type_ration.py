@@ -1,0 +1,42 @@
+import pytest
+
+from rankq.shared.store.numbering import TYPES
+from rankq.trainer.io.exporting import export_events
+
+ALLOWED = TYPES.unrationed + TYPES.ration
+
+
+def events_file(junk, user="bot"):
+    rows = [f"{user},a,{user}{n},{n + 1},{user}-{n}" for n in range(junk)]
+    rows += [f"u{n},b,purchase,5,e{n}" for n in range(3)] + [f"{user},b,purchase,5,{user}"]
+    return "\n".join(["user_id,item_id,type,timestamp,event_id", *rows])
+
+
+@pytest.mark.parametrize("junk", [4_000, 9_000])
+def test_one_users_junk_types_are_skipped_and_leave_room(store, load, junk):
+    foreseen = load(events_file(junk), dry_run=True)
+    assert TYPES.names(store) == []
+    report = load(events_file(junk))
+    [skipped] = report.skipped
+    assert (report.stored, skipped.rows) == (ALLOWED + 4, junk - ALLOWED)
+    assert "one user may add only 16" in skipped.reason
+    assert "'bot'" in skipped.example
+    assert (foreseen.stored, foreseen.skipped) == (report.stored, report.skipped)
+    assert len(TYPES.names(store)) == ALLOWED + 1
+
+    again = load(events_file(junk))
+    assert (again.stored, again.known, again.skipped) == (0, report.stored, report.skipped)
+
+
+def test_the_ration_lasts_from_one_import_to_the_next(store, load):
+    load(events_file(600))
+    assert load(events_file(100).replace(",bot", ",more")).skipped[0].rows == 100
+    other = load(events_file(100, user="other"))
+    assert (other.stored, other.skipped[0].rows) == (TYPES.ration + 1, 100 - TYPES.ration)
+
+
+def test_an_export_of_a_rationed_model_imports_whole(store, load, tmp_path):
+    stored = load(events_file(600)).stored
+    export_events(store, tmp_path / "export.csv")
+    report = load((tmp_path / "export.csv").read_bytes(), into=store.of("copy"))
+    assert (report.stored, report.skipped) == (stored, [])
