@@ -42,6 +42,22 @@ def test_status_tells_of_a_release_that_workers_refuse(site, trained, command):
         eventually(lambda: report()["ok"])
 
 
+def test_status_warns_of_default_rules_whose_attribute_is_gone(site, command):
+    def warnings():
+        return json.loads(command("status", "--json").stdout)["warnings"]
+
+    site.client.put_items([{"item_id": "x", "age_limit": 6, "on_offer": True, "maker": "m"}])
+    boosts = [{"filters": {"on_offer": True}, "factor": 2}]
+    site.client.set_default_rules(filters={"age_limit": {"max": 12}}, boosts=boosts, caps={"maker": 2})
+    assert warnings() == []
+    site.client.put_items([{"item_id": "x", "age_limit": "six", "on_offer": None, "maker": None}])
+    of_filter, of_boost, of_cap = warnings()
+    assert "'age_limit'" in of_filter
+    assert "lists are empty" in of_filter
+    assert "'on_offer' for its default rule, so that rule does nothing" in of_boost
+    assert "'maker' for its default rule, so that rule does nothing" in of_cap
+
+
 def test_with_no_redis_a_command_says_so_in_one_line(command):
     for arguments in ["status"], ["worker"], ["recommend", "u1"]:
         ran = command(*arguments)

@@ -30,6 +30,29 @@ def put(store: Store, fields: Rules | Mapping[str, Any]) -> None:
 def check(store: Store, rules: Rules) -> None:
     """As a worker checks a request's. It reads the whole catalogue if the rules name an attribute."""
     if any(rules.named_attributes()):
-        items = Catalogue()
-        catalogue.refresh(store, items)
-        Planner(ItemIndex([], items)).check(rules)
+        _planner(store).check(rules)
+
+
+def warnings(store: Store) -> list[str]:
+    """One for each attribute that the stored rules name and that the last item has lost since."""
+    rules = Rules.checked(get(store))
+    if not any(rules.named_attributes()):
+        return []
+    attributes, found = _planner(store).attributes, dict[str, str]()
+    for name, condition in rules.named_attributes():
+        try:
+            attributes.check(name, condition)
+        except InvalidInput:
+            filters = condition is not None and condition is (rules.filters or {}).get(name)
+            found.setdefault(
+                name,
+                f"Model {store.model}: no item has a value of {name!r} for its default rule, so "
+                f"{'its lists are empty' if filters else 'that rule does nothing'}. See `rankq rules`.",
+            )
+    return list(found.values())
+
+
+def _planner(store: Store) -> Planner:
+    items = Catalogue()
+    catalogue.refresh(store, items)
+    return Planner(ItemIndex([], items))

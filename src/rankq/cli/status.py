@@ -13,12 +13,16 @@ def status(
     model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")] = None,
 ) -> None:
     """Show releases, workers, queues and memory. Exits with 1 if requests cannot be served."""
+    from rankq.shared.serving.rules import default_rules
     from rankq.shared.store import connection, health, models
 
     try:
         store = open_store(model or "default")
         with connection.translated_errors(store):
-            report = health.report(store, [model] if model else models.names(store) or [store.model])
+            names = [model] if model else models.names(store) or [store.model]
+            report = health.report(store, names)
+            for name in names:
+                report["warnings"] += default_rules.warnings(store.of(name))
     except RankqError as error:
         if as_json:
             print(json.dumps({"ok": False, "problems": [str(error)]}))
