@@ -17,6 +17,7 @@ class TrainOptions(Message):
     parameters: dict[str, Any] = Field(default_factory=dict)  # XGBoost's, over the trainer's own
     rounds: int | None = Field(None, ge=1, le=10_000)  # the most boosting rounds
     grades: dict[EventType, Annotated[float, Field(ge=0, le=1000)]] = Field(default_factory=dict)
+    text_model: str | None = Field(None, min_length=1)  # a name on Hugging Face, or a folder
     refresh: bool = False
     force: bool = False
     scheduler: str | None = None

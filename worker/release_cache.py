@@ -133,6 +133,7 @@ def _prepare(store: Store, release_id: str, items: Catalogue) -> Loaded:
     if release.kind == "rows":
         engine = RowRanker(release)
     else:
+        catalogue.follow_vectors(store, items, but_for=release.settings.items)
         catalogue.refresh(store, items)
         engine = Recommender(release, items)
     engine.warm()

@@ -12,6 +12,11 @@ class Catalogue:
     # By item id: title, tags, created_at, available and attributes. An item known only from events is absent.
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     default_rules: dict[str, Any] = field(default_factory=dict)
+    vectors: dict[str, bytes] = field(default_factory=dict)  # packed, by item id
+    unfollowed: frozenset[str] | None = None  # the items whose vectors are not read. None is all
+
+    def wants_vector(self, item_id: str) -> bool:
+        return self.unfollowed is not None and item_id not in self.unfollowed
 
 
 class Excerpt(NamedTuple):

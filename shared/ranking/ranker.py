@@ -10,6 +10,9 @@ from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets
 from rankq.shared.numeric.forest import Forest
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.ranking.channel_scores import WeightedChannels
+from rankq.shared.ranking.newcomers import newcomer_shifts
+from rankq.shared.signals.channels.hot import Hot
+from rankq.shared.signals.channels.lookalike import EVIDENCE, SAY, SHARE, Lookalike
 from rankq.shared.signals.queries import Candidates, Queries
 from rankq.shared.signals.snapshot import Snapshot
 
@@ -58,21 +61,59 @@ class Trees:
     ) -> None:
         self.forest = forest
         self.align = Aligned(snapshot.features, features)
-        self.base_margin = WeightedChannels(snapshot, base_margin, rooted=True)
+        self.channels = WeightedChannels(snapshot, base_margin, rooted=True)
         self.offset = np.float32(-sum(base_margin.values()))  # the best of every channel starts at 0
+        first = snapshot.order_of.get(Lookalike.name) if f"{Lookalike.name}: score" in features else None
+        self.placing = [] if first is None else [first + SHARE, first + SAY, snapshot.order_of[Hot.name]]
+
+    @property
+    def base_margin(self) -> "_Additions":
+        return _Additions(self)
 
     def score(self, columns: Floats, offsets: Offsets) -> Floats:
-        margins = self.forest.predict(self.align(columns)) + self.base_margin.score(columns, offsets)
-        scores: Floats = 1 / (1 + np.exp(-(margins + self.offset).clip(-60, 60)))
+        margins = self.margins(columns, offsets)
+        if self.placing:
+            margins += self.shifts(margins, columns, offsets)
+        scores: Floats = 1 / (1 + np.exp(-margins.clip(-60, 60)))
         return scores
+
+    def margins(self, columns: Floats, offsets: Offsets) -> Floats:
+        return self.forest.predict(self.align(columns)) + self.channels.score(columns, offsets) + self.offset
+
+    def shifts(self, margins: Floats, columns: Floats, offsets: Offsets) -> Floats:
+        share, say, heat = self.placing
+        return newcomer_shifts(margins, columns[share], columns[say], columns[heat], offsets)
+
+
+class _Additions:
+    """For explanations: all that is added to the trees, each part credited to a row of the features."""
+
+    def __init__(self, trees: Trees) -> None:
+        self._trees = trees
+        self.rows = [*trees.channels.rows, *trees.placing[:1]]
+
+    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
+        trees = self._trees
+        shifts = [trees.shifts(trees.margins(columns, offsets), columns, offsets)] if trees.placing else []
+        return np.vstack([trees.channels.parts(columns, offsets), *shifts])
 
 
 class Blend(WeightedChannels):
-    """A weighted mean of the channels' orders."""
+    """A weighted mean of the channels' orders. It leans on content where behaviour says little."""
 
     def __init__(self, snapshot: Snapshot, weights: Mapping[str, float]) -> None:
         super().__init__(snapshot, {"hot": _TIE_BREAK} | dict(weights), rooted=False)
         self.weights /= self.weights.sum()
+        self._behavioural = np.isin(
+            self.rows, [snapshot.order_of[c.name] for c in snapshot.channels if c.behavioural]
+        )
+        self._lookalike = snapshot.order_of.get(Lookalike.name)
+
+    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
+        parts = super().parts(columns, offsets)
+        if self._lookalike is not None:
+            parts[self._behavioural] *= columns[self._lookalike + EVIDENCE]
+        return parts
 
 
 def ranker_of(release: EventRelease, snapshot: Snapshot) -> Trees | Blend:

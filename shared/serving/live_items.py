@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterable
+from typing import Any
 
+from rankq.shared.catalogue.embeddings import direction
 from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.release import EventRelease
@@ -24,6 +26,7 @@ class LiveItems:
         self.planner = Planner(self.index)
         self.eligibility = Eligibility(release.settings.grading, release.settings.exclude_seen)
         self._released = Snapshot.load(release.settings.signals, release.arrays, self.index.released)
+        self._described: dict[int, dict[str, Any]] = {}  # new items by index, each with its vector
         self.snapshot = self._extended()
         self._new_item_changed = False
         self._next_turn = -float("inf")
@@ -31,6 +34,8 @@ class LiveItems:
     def update(self, changed_ids: Collection[str]) -> None:
         indexes = self.index.update(changed_ids)
         self._new_item_changed |= max(indexes, default=-1) >= self.index.released
+        for index in indexes:
+            self._described.pop(index, None)
         self.planner.attributes.note_names(changed_ids)
         self.planner.update(indexes)
 
@@ -50,4 +55,12 @@ class LiveItems:
         self._next_turn = min(earned_back, start + _LONGEST_WAIT)
 
     def _extended(self) -> Snapshot:
-        return self._released.with_new_items(self.index.fields[self.index.released :])
+        """Signals work an item out again only when they get another object for it."""
+        new, vectors = range(self.index.released, len(self.index.ids)), self.index.catalogue.vectors
+        for index in new:
+            if index not in self._described:
+                vector = vectors.get(self.index.ids[index])
+                self._described[index] = self.index.fields[index] | (
+                    {"vector": direction(vector)} if vector else {}
+                )
+        return self._released.with_new_items([self._described[index] for index in new])

@@ -2,13 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from rankq.shared.numeric.arrays import Array, Floats, Ints
 from rankq.shared.signals.queries import Candidates, Queries
 from rankq.shared.signals.training_data import TrainingData
 
 Arrays = dict[str, Array]
+Parts = TypeVar("Parts", bound=NamedTuple)
+
+
+def stored(parts: NamedTuple, name: str) -> Arrays:
+    return {f"{name}_{part}": array for part, array in parts._asdict().items()}
+
+
+def loaded(kind: type[Parts], arrays: Arrays, name: str) -> Parts:
+    return kind._make(arrays[f"{name}_{part}"] for part in kind._fields)
 
 
 class Signal(ABC):
@@ -16,6 +25,7 @@ class Signal(ABC):
 
     name: ClassVar[str]
     features: tuple[str, ...]
+    feeds_trees: ClassVar[bool] = True  # if not, the cuts that trees learn from need not build it
 
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
@@ -40,6 +50,7 @@ class Channel(Signal):
     quota: ClassVar[int]  # how many items it recalls for a query
     blend_weight: ClassVar[float] = 0.0  # its say when there is too little data to fit a ranker
     similar_weight: ClassVar[float] = 0.0  # its say in which items are alike
+    behavioural: ClassVar[bool] = False  # in a blend it has less say where the history's items have few fans
     # The feature, if any, that is a cosine with the newest of the history. It sinks what is like a dislike.
     cosine: ClassVar[str | None] = None
 

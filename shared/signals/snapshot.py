@@ -23,8 +23,9 @@ class Snapshot:
         self.order_of = {c.name: self.features.index(f"{c.name}: {c.features[0]}") for c in self.channels}
 
     @classmethod
-    def build(cls, data: TrainingData) -> Self:
-        built = ((kind, kind.build(data)) for kind in signal_types().values())
+    def build(cls, data: TrainingData, for_trees: bool = False) -> Self:
+        kinds = [kind for kind in signal_types().values() if kind.feeds_trees or not for_trees]
+        built = ((kind, kind.build(data)) for kind in kinds)
         return cls([kind(arrays) for kind, arrays in built if arrays is not None], data.items)
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared.numeric.arrays import Array, Floats, Ints, Times
+from rankq.shared.signals.content import ItemVectors, Tokens, unit_rows
 
 DIMENSIONS = 48
 # A release outlives `forget`, so no table holds a link between items that rests on one user.
@@ -53,6 +54,8 @@ class TrainingData:
     pairs: Pairs
     item_age: Floats  # since it was created, or else first seen; NaN in a log without times
     item_fields: list[dict[str, Any]]
+    item_tokens: Tokens
+    item_vectors: ItemVectors | None  # the embeddings, if there are any
     user_fields: dict[int, dict[str, Any]]
     users_by_type: dict[str, Floats]  # [items] for each event type
     seed: int
@@ -117,11 +120,6 @@ def _orthonormal(columns: Array) -> Array:
     kept = variances > variances.max(initial=0) * 1e-10
     basis: Array = columns @ (axes[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
     return basis
-
-
-def unit_rows(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-    return scaled
 
 
 def heat(pairs: Pairs, items: int, half_life: float) -> Floats:

@@ -21,10 +21,10 @@ class Tables(NamedTuple):
     exclude_seen: bool
 
 
-def tables_before(log: Log, until: float, seed: int) -> Tables:
+def tables_before(log: Log, until: float, seed: int, for_trees: bool = False) -> Tables:
     data, index = training_data_before(log, until, seed)
     visits = data.pairs.times.clip(max=_MOST_REPEATS)
-    return Tables(Snapshot.build(data), index, bool(1 - len(visits) / visits.sum() < _RARELY))
+    return Tables(Snapshot.build(data, for_trees), index, bool(1 - len(visits) / visits.sum() < _RARELY))
 
 
 def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingData, Ints]:
@@ -56,6 +56,7 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         pairs.strength[pair_of_event[liked]],
     )
     old_numbers = known.user[starts_of_runs(user)].tolist() if log.user_fields else []
+    vectors = log.content.vectors
     data = TrainingData(
         users=int(user[-1]) + 1,
         items=len(order),
@@ -63,6 +64,8 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         pairs=pairs,
         item_age=_item_ages(known, created, clock)[order],
         item_fields=[log.item_fields[item] for item in order.tolist()],
+        item_tokens=log.content.tokens.take(order),
+        item_vectors=vectors._replace(rows=vectors.rows[order]) if vectors else None,
         user_fields={
             new: log.user_fields[old] for new, old in enumerate(old_numbers) if old in log.user_fields
         },

@@ -32,7 +32,7 @@ def examples(split: Split, final: Snapshot, most: int, seed: int) -> Iterator[Ex
     moments = choose_moments(log, split.since, split.until, most, MOMENTS_PER_USER, seed)
     if not len(moments) or log.time.min() >= split.since:
         return
-    tables = tables_before(log, split.since, seed)
+    tables = tables_before(log, split.since, seed, for_trees=True)
     align, random = Aligned(tables.snapshot.features, final.features), np.random.default_rng(seed)
     orders = WeightedChannels(final, {channel.name: 1.0 for channel in final.channels}, rooted=True)
     for batch, candidates, columns in replay(log, tables, moments):

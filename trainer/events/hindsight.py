@@ -36,7 +36,7 @@ def without_hindsight(log: Log) -> tuple[Log, list[str]]:
     if not telling:
         return log, []
     kept = [{name: own[name] for name in own if name not in telling} for own in log.item_fields]
-    return replace(log, item_fields=kept), telling
+    return replace(log, content=replace(log.content, fields=kept)), telling
 
 
 def _counts(log: Log) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Tim
 from rankq.shared.ranking.timelines import undated
 from rankq.shared.store.metrics.tallies import Exposure
 from rankq.trainer.events import votes
+from rankq.trainer.events.item_content import ItemContent
 from rankq.trainer.events.prompted import Clicks, unprompted_shares
 
 
@@ -31,7 +32,7 @@ class Log:
     user_ids: list[str]
     item_ids: list[str]
     item_numbers: Array  # the catalogue's
-    item_fields: list[dict[str, Any]]
+    content: ItemContent
     user_fields: dict[int, dict[str, Any]]
     types: list[str]
     grading: Grading
@@ -70,7 +71,10 @@ class Log:
                 user_ids=ordered_ids,
                 item_ids=item_ids,
                 item_numbers=item_order,
-                item_fields=[catalogue.fields.get(item_id, {}) for item_id in item_ids],
+                content=ItemContent(
+                    [catalogue.fields.get(item_id, {}) for item_id in item_ids],
+                    [catalogue.vectors.get(item_id) for item_id in item_ids],
+                ),
                 user_fields={
                     user: users[user_id] for user, user_id in enumerate(ordered_ids) if user_id in users
                 },
@@ -81,6 +85,10 @@ class Log:
             .take(graded != SHOWN)
             .in_order()
         )
+
+    @property
+    def item_fields(self) -> list[dict[str, Any]]:
+        return self.content.fields
 
     def __len__(self) -> int:
         return len(self.user)

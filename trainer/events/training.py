@@ -28,6 +28,7 @@ from rankq.trainer.events.hindsight import without_hindsight
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.selection import Choice, choose
 from rankq.trainer.events.splits import judging_split
+from rankq.trainer.events.text_model import with_encoded_text
 from rankq.trainer.options import TrainOptions
 
 Report = Callable[[str], None]
@@ -45,6 +46,8 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRe
     grades = live.settings.grading.grades if live and options.refresh else options.grades
     log, telling = without_hindsight(read_log(store, grades))
     report(_summary(log))
+    if options.text_model:
+        log = with_encoded_text(log, store, options.text_model, report)
     report("Building the candidate tables")
     tables = tables_before(log, np.inf, options.seed)
     choice = _kept_ranker(live) if live and options.refresh else fit_and_choose(log, tables, options, report)
@@ -63,6 +66,7 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRe
 
 def read_log(store: Store, grades: dict[str, float]) -> Log:
     histories, items = list(events.scan(store)), Catalogue()
+    catalogue.follow_vectors(store, items)
     catalogue.refresh(store, items)  # after the events, so that it knows every item in them
     log = Log.of(histories, items, users.read_all(store), tallies.item_exposure(store), grades, time.time())
     if not histories:

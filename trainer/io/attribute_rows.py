@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
+from rankq.shared.catalogue import embeddings
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.store.attributes import Fields
 from rankq.trainer.io import cells
 from rankq.trainer.io.attribute_values import tags_of, value_of
-from rankq.trainer.io.columns import Kind
+from rankq.trainer.io.columns import CONTENT, ITEMS, Kind, plain
 from rankq.trainer.io.numbers import as_number, looks_numeric
 from rankq.trainer.io.reading import Database, one_row
 from rankq.trainer.io.source import Source
@@ -17,6 +18,7 @@ from rankq.trainer.io.source import Source
 Parser = Callable[[Any], Any]
 
 _OWN_PARSERS: dict[str, Parser] = {"title": str, "tags": tags_of, "created_at": float, "available": bool}
+_REMEMBERED = 10_000  # cells
 _YES = "'true', 't', 'yes', 'y', 'in stock', 'available'"
 _NO = "'false', 'f', 'no', 'n', 'out of stock', 'unavailable'"
 
@@ -30,16 +32,33 @@ def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
         if field in source.mapping:
             selected[field], parsers[field] = _own_field(source, field), (field, parser)
 
-    for name, times in Counter(source.others.values()).items():
+    others = _with_content_names(source) if kind is ITEMS else source.others
+    for name, times in Counter(others.values()).items():
         if times > 1:
             raise InvalidInput(f"{source.table.path}: two columns are named {name!r}. Rename one.")
-    for column, name in source.others.items():
+    for column, name in others.items():
         if name in kind.fields:
             source.report.others.remove(name)  # --columns gave its field to another column
+        elif name == "vector" and kind is ITEMS:
+            selected[name] = f"if({cells.is_missing(f'c{column}')}, NULL, {cells.as_text(f'c{column}')})"
+            parsers[name] = name, _vector
         else:
             selected[f"a{column}"], parse = _attribute(source, column)
             parsers[f"a{column}"] = name, parse
     return gather(source.db, source.sift(selected), id_field, parsers)
+
+
+def _with_content_names(source: Source) -> dict[int, str]:
+    """The attributes' names, with those that --columns gives as the description or the vector."""
+    chosen = {} if ITEMS.is_exported(source.table.header) else {"vector": "vector"}
+    chosen |= {field: name for field, name in source.options.columns.items() if field in CONTENT}
+    fields = {plain(name): field for field, name in chosen.items()}
+    return {column: fields.get(plain(name), name) for column, name in source.others.items()}
+
+
+def _vector(cell: str) -> Any:
+    """Packed bytes, unless it is a plain attribute."""
+    return embeddings.packed(cell) or value_of(cell)
 
 
 def gather(
@@ -49,12 +68,19 @@ def gather(
     ids = db.execute(f"SELECT DISTINCT {id_field} FROM {rows} ORDER BY 1").fetchall()
     fields: dict[str, Fields] = {record_id: {} for (record_id,) in ids}
     for column, (name, parser) in parsers.items():
-        parse = cache(parser)
+        parse = lru_cache(_REMEMBERED)(parser)
         query = f"""SELECT {id_field}, first({column} ORDER BY times DESC, {column}) FROM (
             SELECT {id_field}, {column}, count(*) AS times FROM {rows} WHERE {column} IS NOT NULL GROUP BY ALL
         ) GROUP BY {id_field}"""
-        for record_id, cell in db.execute(query).fetchall():
-            fields[record_id][name] = parse(cell)
+        result = db.execute(query)
+        while page := result.fetchmany(_REMEMBERED):
+            for record_id, cell in page:
+                try:
+                    fields[record_id][name] = parse(cell)
+                except ValueError as error:
+                    raise InvalidInput(
+                        f"The {name} of {record_id!r} {error}. Nothing was imported."
+                    ) from None
     return fields
 
 

@@ -133,4 +133,5 @@ ITEMS = Kind(
 )
 USERS = Kind("users", ("user_id",), {"user_id": Names(_USER.usual, f"id user {_ids('household account')}")})
 
-FIELDS = (*EVENTS.fields, "rating", "quantity", "created_at", "available")
+CONTENT = "description", "vector"  # attributes that --columns can name
+FIELDS = (*EVENTS.fields, "rating", "quantity", "created_at", "available", *CONTENT)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from rankq.shared.catalogue import embeddings
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.store.attributes import Fields
@@ -24,6 +25,9 @@ def export_events(store: Store, path: Path) -> int:
 def export_items(store: Store, path: Path) -> int:
     known = Catalogue()
     catalogue.refresh(store, known)
+    catalogue.follow_vectors(store, known)
+    for item_id, vector in known.vectors.items():
+        known.fields[item_id].setdefault("vector", vector)  # format 1 kept every digit, as an attribute
     return _export_fields(path, columns.ITEMS, known.fields)
 
 
@@ -45,6 +49,8 @@ def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]
 
     def cell(name: str, fields: Fields) -> object:
         value = fields.get(name)
+        if isinstance(value, bytes):
+            return embeddings.as_text(value)
         if value is None or (name == "title" and name in own):
             return value
         return tags_cell(value) if name == "tags" and name in own else value_cell(value)

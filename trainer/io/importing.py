@@ -7,7 +7,7 @@ from rankq.shared.contract.errors import InvalidInput, StorageError
 from rankq.shared.store import attributes, models, numbering, tombstones
 from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import users as stored_users
-from rankq.shared.store.items import catalogue
+from rankq.shared.store.items import catalogue, vectors
 from rankq.shared.store.keys import Store
 from rankq.trainer.io import columns
 from rankq.trainer.io.attribute_rows import read_fields
@@ -63,21 +63,35 @@ def import_files(
         _check_chosen_columns(sources, options)
         event_rows = EventRows(db, event_files) if event_files else None
         item_rows, user_rows = _FieldRows(item_files, columns.ITEMS), _FieldRows(user_files, columns.USERS)
+        item_vectors = _take_vectors(item_rows.fields)
+        vectors.check(store, item_vectors)
         from_events = event_rows.item_fields() if event_rows else {}
         forgotten = tombstones.among(store, list(user_rows.fields))
         user_fields = {user: fields for user, fields in user_rows.fields.items() if user not in forgotten}
 
-        _check_room(store, event_rows, from_events | item_rows.fields, user_fields)
+        _check_room(store, event_rows, from_events | item_rows.fields, user_fields, item_vectors)
         if event_rows:
             report_grades(store, event_rows, grades or {})
         if not options.dry_run:
             models.register(store)
-        item_rows.account(catalogue.update(store, item_rows.fields, dry_run=options.dry_run), set())
+        changed = catalogue.update(store, item_rows.fields, dry_run=options.dry_run)
+        item_rows.account(changed | vectors.put(store, item_vectors, options.dry_run), set())
         catalogue.update(store, from_events, overwrite=False, dry_run=options.dry_run)
         user_rows.account(stored_users.update(store, user_fields, dry_run=options.dry_run), forgotten)
         if event_rows:
             event_rows.write(store, options.dry_run, progress)
     return [source.report for source in sources]
+
+
+def _take_vectors(items: dict[str, Fields]) -> vectors.Changes:
+    """An embedding replaces an attribute that is named `vector`, and the other way round."""
+    taken: dict[str, bytes | None] = {}
+    for item_id, fields in items.items():
+        if isinstance(fields.get("vector"), bytes):
+            taken[item_id], fields["vector"] = fields["vector"], None
+        elif "vector" in fields:
+            taken[item_id] = None
+    return taken
 
 
 def _check_chosen_columns(sources: Sequence[Source], options: ReadOptions) -> None:
@@ -90,7 +104,11 @@ def _check_chosen_columns(sources: Sequence[Source], options: ReadOptions) -> No
 
 
 def _check_room(
-    store: Store, rows: EventRows | None, items: dict[str, Fields], users: dict[str, Fields]
+    store: Store,
+    rows: EventRows | None,
+    items: dict[str, Fields],
+    users: dict[str, Fields],
+    given: vectors.Changes,
 ) -> None:
     """Refuse an import that would stop halfway: at a limit of the model's, or at Redis's memory limit."""
     item_sizes, user_sizes = (
@@ -100,7 +118,9 @@ def _check_room(
         }
         for of in (items, users)
     )
-    need = sum(item_sizes.values()) + sum(user_sizes.values())
+    # Redis rounds a value's size up, by as much as a quarter.
+    vector_sizes = {item: _ITEM_BYTES + len(new) * 5 // 4 for item, new in given.items() if new}
+    need = sum(item_sizes.values()) + sum(user_sizes.values()) + sum(vector_sizes.values())
     event_bytes = 0
     if rows:
         numbering.TYPES.foresee(store, rows.types)
@@ -112,6 +132,7 @@ def _check_room(
     # Only what is not stored yet needs room.
     need = sum(item_sizes[item] for item in catalogue.update(store, items, overwrite=False, dry_run=True))
     need += sum(user_sizes[user] for user in stored_users.update(store, users, overwrite=False, dry_run=True))
+    need += sum(vector_sizes[item] for item in vector_sizes.keys() - vectors.read(store, list(given)).keys())
     need += event_bytes * rows.count_new(store) // rows.count if rows and rows.count else 0
     if need > max(free, 0):
         raise StorageError(

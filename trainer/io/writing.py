@@ -10,6 +10,8 @@ from typing import TextIO
 
 from rankq.trainer.io.cells import guard
 
+_LONG = 200  # characters, as of a description or a vector, which seldom come twice
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -34,7 +36,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
-    guarded = lru_cache(2**18)(guard)
+    remembered = lru_cache(2**18)(guard)
+
+    def guarded(text: str) -> str:
+        return remembered(text) if len(text) < _LONG else guard(text)
+
     writer = csv.writer(file)
     writer.writerow(map(guard, header))
     written = 0

@@ -1,6 +1,6 @@
 """What an app stores: events, items and users."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
@@ -44,6 +44,8 @@ class Item(_WithAttributes):
     tags: Annotated[list[str] | None, BeforeValidator(_split)] = None
     created_at: Time | None = None
     available: bool | None = None
+    description: Any = None  # text; any other value is a plain attribute
+    vector: Any = None  # a list or an array of numbers; any other value is a plain attribute
 
 
 class User(_WithAttributes):

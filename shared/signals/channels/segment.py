@@ -13,6 +13,7 @@ from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData
 
 _MOST_SEGMENTS = 10_000
 _SEGMENTS_PER_USER = 16
+_HALF_LIFE = 0.25
 
 
 class Segment(Channel):
@@ -39,7 +40,9 @@ class Segment(Channel):
         members = sp.csr_matrix(
             (np.ones(len(users), np.float32), (segment, users)), (len(tokens), data.users)
         )
-        return Table.from_sparse(favourites(data, members[kept]), 300).stored() | {"tokens": tokens[kept]}
+        return Table.from_sparse(favourites(data, members[kept], _HALF_LIFE), 300).stored() | {
+            "tokens": tokens[kept]
+        }
 
     def _segments(self, queries: Queries) -> Lookups:
         if self.name not in queries.memo:

@@ -1,20 +1,28 @@
 """User to user: what groups with a like taste use. A release keeps the groups' sums, never a user."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
 from rankq.shared.numeric.arrays import Floats, Ints
+from rankq.shared.signals.content import unit_rows
+from rankq.shared.signals.kit.cells import k_means, nearest_centres
 from rankq.shared.signals.kit.groups import favourites
 from rankq.shared.signals.kit.table import Lookups, Table, everything
 from rankq.shared.signals.queries import VIEWS, Candidates, Queries
 from rankq.shared.signals.signal import Arrays, Channel
-from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData, unit_rows
+from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData
 
 _MOST_GROUPS = 1_000
 _USERS_PER_GROUP = 4 * SMALLEST_GROUP
 _SAMPLE = 50_000  # users that the centres are fitted on
 _NEAREST_GROUPS = 6
 _HISTORY = 100
+_SHARPNESS = 3  # the power of a group's closeness that it weighs by
+_HALF_LIFE = 1.0
+_REGROUPINGS = 2
+_GROUPS_PER_ITEM = 8
 
 
 class SimilarUsers(Channel):
@@ -22,6 +30,7 @@ class SimilarUsers(Channel):
     features = ("score",)
     quota = 20
     blend_weight = 0.4
+    behavioural = True
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
@@ -35,22 +44,27 @@ class SimilarUsers(Channel):
         if count < 2:
             return None
         group = _cluster(unit_rows(data.matrix[users] @ data.vectors), count, data.seed)
+        likes = (data.matrix[users] > 0).astype(np.float32)
+        for _ in range(_REGROUPINGS):
+            group = _regrouped(likes, group, count)
         members = sp.csr_matrix((np.ones(len(users), np.float32), (group, users)), (count, data.users))
-        shares = favourites(data, members)
-        # An item points to the groups in whose taste it stands out.
-        typical = sp.diags(1 / np.sqrt(np.asarray(shares.power(2).sum(axis=1)).ravel() + 1e-12)) @ shares
-        pointers = sp.diags(1 / np.sqrt(np.asarray(typical.sum(axis=0)).ravel() + 1e-12)) @ typical.T
-        return Table.from_sparse(pointers, 20).stored("groups") | Table.from_sparse(shares, 400).stored(
-            "items"
+        shares, sizes = favourites(data, members, _HALF_LIFE), np.diff(members.indptr)
+        # An item points to the groups in whose taste it stands out, and less to those too small to tell.
+        lift = (sp.diags(data.users / (data.fans + 5)) @ shares.T).log1p()
+        pointers = lift @ sp.diags(sizes / (sizes + sizes.mean() / 4))
+        return (
+            Table.from_sparse(pointers, 20).stored("groups")
+            | Table.from_sparse(shares, 400).stored("items")
+            | {"sharpness": np.array([_SHARPNESS], np.float32)}
         )
 
     def _groups(self, queries: Queries) -> Lookups:
         if self.name not in queries.memo:
             any_group = everything(len(queries), len(self.items_of_group.offsets))
-            found = self.groups_of_item.best(
+            found, scores = self.groups_of_item.best(
                 Lookups.of_history(queries), _HISTORY, any_group, _NEAREST_GROUPS
             )
-            queries.memo[self.name] = Lookups.of_best(*found)
+            queries.memo[self.name] = Lookups.of_best(found, scores ** self.arrays["sharpness"][0])
         groups: Lookups = queries.memo[self.name]
         return groups
 
@@ -69,16 +83,22 @@ class SimilarUsers(Channel):
 
 def _cluster(tastes: Floats, count: int, seed: int) -> Ints:
     """Spherical k-means: each user's group."""
-
-    def nearest(points: Floats) -> Ints:
-        blocks = np.array_split(points, len(points) // 10_000 + 1)
-        return np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
-
     sample = tastes[np.random.default_rng(seed).permutation(len(tastes))[:_SAMPLE]]
-    centres = sample[:count]
-    for _ in range(6):
-        places = (nearest(sample), np.arange(len(sample)))
-        centres = unit_rows(
-            sp.csr_matrix((np.ones(len(sample), np.float32), places), (count, len(sample))) @ sample
-        )
-    return nearest(tastes)
+    return nearest_centres(tastes, k_means(sample, sample[:count], rounds=6))
+
+
+def _regrouped(likes: Any, group: Ints, count: int) -> Ints:
+    """Each user moves to the group in which their items stand out most.
+
+    A vector's few dimensions blur a large shop's many tastes, and leave some in one group. Items part them.
+    """
+    users = np.arange(len(group))
+    held = sp.csr_matrix((np.ones(len(group), np.float32), (group, users)), (count, len(group))) @ likes
+    sizes, fans = (np.asarray(held.sum(axis=axis)).ravel() for axis in (1, 0))
+    held.data -= 1  # a user must not be their own evidence
+    lift = (sp.diags(sizes.sum() / (sizes + 50)) @ held @ sp.diags(1 / (fans + 5))).log1p()
+    offsets, groups, weights = Table.from_sparse(lift.T, _GROUPS_PER_ITEM)
+    best = Table.from_sparse(likes @ sp.csr_matrix((weights, groups, offsets), (len(fans), count)), 1)
+    moved = group.copy()
+    moved[np.diff(best.offsets) > 0] = best.items
+    return moved

@@ -9,10 +9,11 @@ import scipy.sparse as sp
 from rankq.shared.numeric import scratch
 from rankq.shared.numeric.arrays import Array, Floats, Ints, offsets_of
 from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.content import PHRASE, Tokens
+from rankq.shared.signals.kit.arrivals import Arrivals, tokens_of
 from rankq.shared.signals.kit.item_to_item import VIEW_FEATURES, compare_views
 from rankq.shared.signals.kit.table import Lookups, Table, everything
-from rankq.shared.signals.kit.words import item_tokens
-from rankq.shared.signals.queries import VIEWS, Candidates, Queries
+from rankq.shared.signals.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Queries
 from rankq.shared.signals.signal import Arrays, Channel
 from rankq.shared.signals.training_data import TrainingData
 
@@ -22,7 +23,7 @@ _RECALL_TOKENS = 10
 _RECALL_HISTORY = 30
 _SCORE_HISTORY = 200
 _NEW_QUOTA = 5  # places of their own for items newer than the release, which have no heat yet
-_MOST_NEW = 2_000
+_BY_KIND = np.array([1, 0.5, 0])  # a token's weight
 
 
 class Tag(Channel):
@@ -38,17 +39,18 @@ class Tag(Channel):
         self.tokens_of_item = Table.load(arrays, "tokens")
         self.items_of_token = Table.load(arrays, "items")
         self.new_items_of_token = Table.load(arrays, "new") if "new_items" in arrays else None
+        self._arrivals = Arrivals()
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays | None:
-        rows, tokens = _flatten(data.item_fields)
-        if not len(tokens):
+        tokens = data.item_tokens
+        vocabulary, counts = np.unique(tokens.hashes[tokens.kinds != PHRASE], return_counts=True)
+        if not len(vocabulary):
             return None
-        vocabulary, columns, counts = np.unique(tokens, return_inverse=True, return_counts=True)
         rarity = np.log1p(data.items / counts).astype(np.float32)
         # A token of one item links it to nothing yet, and must not drown those that do.
         rarity[counts == 1] *= 0.1
-        matrix = _weigh(rows, columns, rarity, data.items)
+        matrix = _weigh(tokens, vocabulary, rarity)
         hot_first = sp.diags((np.arange(data.items) + 10.0) ** -0.3)
         return (
             {"vocabulary": vocabulary, "rarity": rarity}
@@ -57,25 +59,36 @@ class Tag(Channel):
         )
 
     def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
-        skipped = max(len(fields) - _MOST_NEW, 0)
-        rows, tokens = _flatten(fields[skipped:])
-        vocabulary, rarity = self.arrays["vocabulary"], self.arrays["rarity"]
-        columns = np.searchsorted(vocabulary, tokens).clip(max=len(vocabulary) - 1)
-        unknown = vocabulary[columns] != tokens
-        fresh, places = np.unique(tokens[unknown], return_inverse=True)
-        columns[unknown] = len(vocabulary) + places
+        skipped, (hashes, weights) = self._arrivals.read(fields, self._strongest)
+        vocabulary, rarity, held = self.arrays["vocabulary"], self.arrays["rarity"], weights > 0
+        offsets = offsets_of(np.pad(held.sum(axis=1), (skipped, 0)))
+        columns = Tokens(offsets, hashes[held], np.empty(0, np.uint8)).columns_in(vocabulary)
+        unknown = columns == len(vocabulary)
+        fresh, places = np.unique(hashes[held][unknown], return_inverse=True)
+        columns[unknown] += places
         rarity = np.append(rarity, np.full(len(fresh), rarity.mean()))
-        matrix = _weigh(rows + skipped, columns, rarity, len(fields))
-        old, added = self.tokens_of_item, Table.from_sparse(matrix, _TOKENS_PER_ITEM)
+        old = self.tokens_of_item
         joined = Table(
-            np.append(old.offsets, added.offsets[1:] + old.offsets[-1]),
-            np.append(old.items, added.items),
-            np.append(old.weights, added.weights),
+            np.append(old.offsets, offsets[1:] + old.offsets[-1]),
+            np.append(old.items, columns.astype(np.int32)),
+            np.append(old.weights, weights[held]),
         )
+        matrix = sp.csr_matrix((weights[held], columns, offsets), (len(fields), len(rarity)))
         latest_first = sp.diags(np.linspace(0.5, 1, len(fields)))
         new = Table.from_sparse((latest_first @ matrix).T, _NEW_QUOTA * 4)
         new = new._replace(items=new.items + np.int32(first))
         return type(self)(self.arrays | {"rarity": rarity} | joined.stored("tokens") | new.stored("new"))
+
+    def _strongest(self, fields: Sequence[dict[str, Any]]) -> tuple[Array, Floats]:
+        """[items, _TOKENS_PER_ITEM] of hashes and of weights, padded with 0."""
+        tokens, known = tokens_of(fields), self.arrays["rarity"]
+        vocabulary, places = np.unique(tokens.hashes, return_index=True)
+        rarity = np.append(known, known.mean())
+        rows = _weigh(tokens, vocabulary, rarity[tokens.columns_in(self.arrays["vocabulary"])[places]])
+        held = np.arange(_TOKENS_PER_ITEM) < np.diff(rows.indptr)[:, None]
+        hashes, weights = np.zeros(held.shape, np.int64), np.zeros(held.shape, np.float32)
+        hashes[held], weights[held] = vocabulary[rows.indices], rows.data
+        return hashes, weights
 
     def recall(self, queries: Queries) -> Ints:
         any_token = everything(len(queries), len(self.arrays["rarity"]))
@@ -90,24 +103,20 @@ class Tag(Channel):
         return np.hstack([known, new])
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
-        profile = scratch.sums(len(self.arrays["rarity"]) * len(VIEWS))
+        size = len(self.arrays["rarity"]) * len(VIEWS)
+        profile = scratch.sums(size)[:size].reshape(-1, len(VIEWS))
         history = Lookups.of_history(queries)
         _overlap(self.tokens_of_item, history, candidates, profile, out[1:])
         compare_views(candidates.offsets, out)
 
 
-def _flatten(items: Sequence[dict[str, Any]]) -> tuple[Array, Array]:
-    """For every token of every item: the item's row, and the token."""
-    tokens = [item_tokens(fields) for fields in items]
-    sizes = [len(own) for own in tokens]
-    flat = np.fromiter((token for own in tokens for token in own), np.int64, offsets_of(sizes)[-1])
-    return np.arange(len(items)).repeat(sizes), flat
-
-
-def _weigh(rows: Array, columns: Array, rarity: Floats, items: int) -> Any:
-    """[items, tokens], each row of length 1."""
-    lengths = np.sqrt(np.bincount(rows, rarity[columns] ** 2, items))
-    return sp.csr_matrix((rarity[columns] / lengths[rows], (rows, columns)), (items, len(rarity)))
+def _weigh(tokens: Tokens, vocabulary: Array, rarity: Floats) -> Any:
+    """[items, vocabulary] of each item's strongest tokens, each row of length 1."""
+    weights = np.append(rarity, 0)[tokens.columns_in(vocabulary)] * _BY_KIND[tokens.kinds]
+    offsets, columns, kept = Table.from_sparse(tokens.matrix(vocabulary, weights), _TOKENS_PER_ITEM)
+    rows = np.arange(tokens.items).repeat(np.diff(offsets))
+    kept /= np.sqrt(np.bincount(rows, kept**2))[rows]
+    return sp.csr_matrix((kept, columns, offsets), (tokens.items, len(vocabulary)))
 
 
 @kernel
@@ -122,16 +131,28 @@ def _overlap(
     for q in range(len(offsets) - 1):
         history = range(offsets[q], min(offsets[q + 1], offsets[q] + _SCORE_HISTORY))
         for entry in history:
-            for place in range(token_offsets[items[entry]], token_offsets[items[entry] + 1]):
+            start, end = token_offsets[items[entry]], token_offsets[items[entry] + 1]
+            for place in range(np.uint64(start), np.uint64(end)):
+                token, weight = np.uint32(tokens[place]), token_weights[place]
                 for view in range(views):
-                    profile[np.uint64(tokens[place] * views + view)] += (
-                        weights[entry, view] * token_weights[place]
-                    )
+                    profile[token, view] += weights[entry, view] * weight
         for row in range(candidate_offsets[q], candidate_offsets[q + 1]):
-            for place in range(token_offsets[candidates[row]], token_offsets[candidates[row] + 1]):
-                for view in range(views):
-                    out[view, row] += profile[np.uint64(tokens[place] * views + view)] * token_weights[place]
+            last = recent = lasting = overall = np.float32(0)
+            start, end = token_offsets[candidates[row]], token_offsets[candidates[row] + 1]
+            for place in range(np.uint64(start), np.uint64(end)):
+                token, weight = np.uint32(tokens[place]), token_weights[place]
+                last += profile[token, LAST] * weight
+                recent += profile[token, RECENT] * weight
+                lasting += profile[token, LASTING] * weight
+                overall += profile[token, ALL] * weight
+            out[LAST, row], out[RECENT, row], out[LASTING, row], out[ALL, row] = (
+                last,
+                recent,
+                lasting,
+                overall,
+            )
         for entry in history:
-            for place in range(token_offsets[items[entry]], token_offsets[items[entry] + 1]):
+            start, end = token_offsets[items[entry]], token_offsets[items[entry] + 1]
+            for place in range(np.uint64(start), np.uint64(end)):
                 for view in range(views):
-                    profile[np.uint64(tokens[place] * views + view)] = 0
+                    profile[np.uint32(tokens[place]), view] = 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from rankq.shared.numeric.arrays import Floats
 from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.kit.arrivals import Arrivals
 from rankq.shared.signals.kit.numbers import as_number, usable_attributes
 from rankq.shared.signals.kit.per_item import by_item, gather
 from rankq.shared.signals.kit.words import item_attributes
@@ -17,7 +18,6 @@ from rankq.shared.signals.training_data import TrainingData, heat
 
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _HISTORY = 100
-_MOST_NEW = 2_000
 
 
 class Traits(Signal):
@@ -32,6 +32,7 @@ class Traits(Signal):
         gaps = (f"{name} against taste" for name in self.compared)
         self.features = (*gaps, *(f"{name} value" for name in self.own))
         self.attributes = np.ascontiguousarray(arrays["numbers"][:, len(measured) :])
+        self._arrivals = Arrivals()
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays:
@@ -55,11 +56,14 @@ class Traits(Signal):
     def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
         numbers = self.arrays["numbers"]
         added = numbers[-1:].repeat(len(fields) + 1, axis=0)
-        kinds = list(zip(self.own, self.arrays["numeric"], strict=True))
-        for row in range(len(fields))[-_MOST_NEW:]:
-            record = _with_year(fields[row])
-            added[row, len(self.arrays["measured"]) :] = [as_number(record, *kind) for kind in kinds]
+        skipped, (own,) = self._arrivals.read(fields, self._own_numbers)
+        added[skipped:-1, len(self.arrays["measured"]) :] = own
         return type(self)(self.arrays | {"numbers": np.vstack([numbers[:-1], added])})
+
+    def _own_numbers(self, fields: Sequence[dict[str, Any]]) -> list[Floats]:
+        kinds = list(zip(self.own, self.arrays["numeric"], strict=True))
+        numbers = [[as_number(record, *kind) for kind in kinds] for record in map(_with_year, fields)]
+        return [np.array(numbers, np.float32).reshape(len(fields), len(kinds))]
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         gaps = len(self.compared)

@@ -15,6 +15,7 @@ VIEW_FEATURES = ("score", *VIEWS, "recent over best", "all over best")
 
 class ItemToItem(Channel):
     features = VIEW_FEATURES
+    behavioural = True
     recall_rows: ClassVar[int]  # how many of the history's newest items it recalls from
     score_rows: ClassVar[int]
 

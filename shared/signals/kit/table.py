@@ -10,6 +10,7 @@ from rankq.shared.numeric.bitset import contains
 from rankq.shared.numeric.kernel import kernel
 from rankq.shared.numeric.top_k import empty_top_k, insert_top_k
 from rankq.shared.signals.queries import ALL, LASTING, RECENT, VIEWS, Candidates, Queries
+from rankq.shared.signals.signal import loaded, stored
 
 MOST_ENTRIES = 5_000_000  # 40 MB a table, however large the catalogue
 _RECALL_ENTRIES = 2_000  # what one recall reads, shared among the rows that it looks up
@@ -57,10 +58,10 @@ class Table(NamedTuple):
 
     @classmethod
     def load(cls, arrays: dict[str, Array], name: str = "table") -> Self:
-        return cls(*(arrays[f"{name}_{part}"] for part in cls._fields))
+        return loaded(cls, arrays, name)
 
     def stored(self, name: str = "table") -> dict[str, Array]:
-        return {f"{name}_{part}": array for part, array in self._asdict().items()}
+        return stored(self, name)
 
     def best(self, lookups: Lookups, most_rows: int, eligible: Bytes, count: int) -> tuple[Ints, Floats]:
         """[queries, count]: the eligible items that weigh most over a query's first rows, and how much."""

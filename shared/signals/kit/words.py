@@ -2,12 +2,25 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array, Bytes
+from rankq.shared.signals.content import PHRASE, PROSE, TERM
+
 _ITEMS_OWN = frozenset({"item_id", "user_id", "title", "tags", "created_at", "available"})
-_WORD = re.compile(r"\w{2,}")
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before an ending.
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+)"
+)
+_MARKUP = re.compile(r"</?[a-z][^<>]{0,500}>|&#?\w{2,8};")
+_LONGEST_TEXT = 2_000  # characters
+_MOST_PROSE = 150  # words
+_SENTENCE = 4  # words, from which an attribute is read as text
 
 
 def _plain(text: str) -> str:
@@ -20,24 +33,66 @@ def token(field: str, text: str) -> int:
     return int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
 
 
+@cache
+def _word() -> re.Pattern[str]:
+    r"""`\w` leaves out marks, which are the vowels of many scripts."""
+    marks = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
+    return re.compile(rf"[\w{marks}]+")
+
+
+def words(text: str) -> list[str]:
+    """In a script without spaces, every two characters in a row count as one."""
+    found: list[str] = []
+    for run in _word().findall(_MARKUP.sub(" ", _plain(text[:_LONGEST_TEXT]))):
+        for place, part in enumerate([run] if run.isascii() else _UNSPACED.split(run)):
+            if place % 2:
+                found += [one + other for one, other in pairwise(part)] or [part]
+            elif len(part) > 1:
+                found.append(part)
+    return found
+
+
 def item_attributes(fields: dict[str, Any]) -> dict[str, Any]:
     """Every field of a user is an attribute, but some of an item's have a meaning of their own."""
     return {name: value for name, value in fields.items() if name not in _ITEMS_OWN}
 
 
-def attribute_tokens(attributes: dict[str, Any]) -> set[int]:
-    """One for each text in an attribute, be it a list or `a|b`."""
-    return {
-        token(name, part)
+def attribute_texts(attributes: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each text in an attribute, be it a list or `a|b`, after the attribute's name."""
+    return [
+        (name, part)
         for name, value in attributes.items()
         for text in (value if isinstance(value, list) else [value])
         if isinstance(text, str)
         for part in text.split("|")
         if part.strip()
-    }
+    ]
 
 
-def item_tokens(fields: dict[str, Any]) -> list[int]:
-    tags = {token("tags", tag) for tag in fields.get("tags") or ()}
-    words = {token("title", word) for word in _WORD.findall(_plain(fields.get("title") or ""))}
-    return sorted(tags | words | attribute_tokens(item_attributes(fields)))
+def attribute_tokens(attributes: dict[str, Any]) -> set[int]:
+    return {token(name, text) for name, text in attribute_texts(attributes)}
+
+
+def is_description(name: str) -> bool:
+    return name.casefold() == "description"
+
+
+def item_tokens(fields: dict[str, Any]) -> tuple[Array, Bytes]:
+    """Their hashes and kinds. A word is the same token in a title and in a description."""
+    title, terms, prose = words(fields.get("title") or ""), [], []
+    for name, text in sorted(
+        attribute_texts(item_attributes(fields)), key=lambda pair: not is_description(pair[0])
+    ):
+        if not is_description(name):
+            terms.append(token(name, text))
+        if is_description(name) or ("://" not in text and len(words(text)) >= _SENTENCE):
+            prose += words(text)
+    terms += [token("tags", tag) for tag in fields.get("tags") or ()] + [
+        token("title", word) for word in title
+    ]
+    kinds = (
+        {token("title", f"{one} {other}"): PHRASE for one, other in pairwise(title)}
+        | {token("title", word): PROSE for word in list(dict.fromkeys(prose))[:_MOST_PROSE]}
+        | dict.fromkeys(terms, TERM)
+    )
+    return np.fromiter(kinds, np.int64, len(kinds)), np.fromiter(kinds.values(), np.uint8, len(kinds))

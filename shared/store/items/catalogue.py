@@ -1,14 +1,17 @@
-"""Items' fields, the unavailable items, the default rules, and the feed that keeps workers up to date."""
+"""Items' fields, the default rules, and the feed that keeps workers up to date."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
 
+from rankq.shared.catalogue import embeddings
 from rankq.shared.catalogue.items import Catalogue, Excerpt
+from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.records import Item
 from rankq.shared.store import attributes, models
 from rankq.shared.store.attributes import Fields, Swap
+from rankq.shared.store.items import vectors
 from rankq.shared.store.keys import Store
 from rankq.shared.store.numbering import ITEMS, TYPES
 
@@ -16,55 +19,53 @@ VERSION_FIELDS = "born", "changes"  # of `models.state_key`; the version is thei
 
 # The feed holds each item once, scored by its last change, so it is never longer than the catalogue.
 _SWAP = """
-local items, feed, unavailable, state = unpack(KEYS)
+local items, feed, state = unpack(KEYS)
 local raced = {}
-for i = 1, #ARGV, 4 do
-  local item, old, new, available = unpack(ARGV, i, i + 3)
+for i = 1, #ARGV, 3 do
+  local item, old, new = unpack(ARGV, i, i + 2)
   if (redis.call('HGET', items, item) or '') ~= old then
     raced[#raced + 1] = item
   else
     redis.call('HSET', items, item, new)
     redis.call('ZADD', feed, redis.call('HINCRBY', state, 'changes', 1), item)
-    redis.call(available == '1' and 'SREM' or 'SADD', unavailable, item)
   end
 end
 return raced
 """
 
 
-def unavailable_key(store: Store) -> str:
-    """A set of item ids."""
-    return store.key("item", "unavailable")
-
-
 def put_items(store: Store, items: Sequence[Item]) -> None:
-    updates = attributes.given(items, "item_id")
+    given: dict[str, bytes | None] = {}
+    plain = []
+    for item in items:
+        if "vector" in item.model_fields_set:
+            try:
+                given[item.item_id] = embeddings.packed(item.vector)
+            except ValueError as error:
+                raise InvalidInput(f"The vector of {item.item_id!r} {error}.") from None
+        is_embedding = "vector" in item.model_fields_set and given[item.item_id]
+        plain.append(item.model_copy(update={"vector": None}) if is_embedding else item)
+    updates = attributes.given(plain, "item_id")
     models.admit(store)
+    vectors.check(store, given)
     update(store, updates)
+    vectors.put(store, given)
 
 
 def update(
     store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False
 ) -> set[str]:
     """Returns the items that differed from what was stored. Without `overwrite`, only gaps are filled."""
-    keys = _fields_key(store), _feed_key(store), unavailable_key(store), models.state_key(store)
+    keys = _fields_key(store), vectors.feed_key(store), models.state_key(store)
 
     def swap(swaps: list[Swap]) -> list[bytes]:
         if dry_run:
             return []
         ITEMS.assign(store, [item_id for item_id, *_ in swaps])
-        arguments: list[object] = []
-        for item_id, old, new, fields in swaps:
-            arguments += item_id, old, new, int(fields.get("available", True))
+        arguments = [part for item_id, old, new, _ in swaps for part in (item_id, old, new)]
         return list(store.run(_SWAP, len(keys), *keys, *arguments))
 
     return attributes.update(store, _fields_key(store), updates, swap, overwrite)
-
-
-def unavailable(store: Store, item_ids: Iterable[str]) -> set[str]:
-    ids = list(item_ids)
-    flags = store.redis.smismember(unavailable_key(store), ids) if ids else []
-    return {item_id for item_id, flag in zip(ids, flags, strict=True) if flag}
 
 
 def count(store: Store) -> int:
@@ -103,7 +104,7 @@ def version_of(reply: Iterable[bytes | None]) -> int:
 
 
 def refresh(store: Store, catalogue: Catalogue) -> set[str]:
-    """Returns the ids whose fields changed. If the model was deleted meanwhile, the catalogue starts over."""
+    """Returns the ids that changed. If the model was deleted meanwhile, the catalogue starts over."""
     born, changes, rules = store.redis.hmget(models.state_key(store), *VERSION_FIELDS, "rules")
     version = version_of((born, changes))
     if version == catalogue.version:
@@ -115,8 +116,15 @@ def refresh(store: Store, catalogue: Catalogue) -> set[str]:
     # until all is read, so a lost connection loses no change.
     fields = _changed_since(store, known.version - int(born or 0))
     ids, types = ITEMS.names(store, len(known.ids)), TYPES.names(store, len(known.types))
+    followed = [item_id for item_id in fields if catalogue.wants_vector(item_id)]
+    found = vectors.read(store, followed)
 
     changed = {item_id for item_id, new in fields.items() if known.fields.get(item_id) != new}
+    for item_id in followed:
+        if known.vectors.pop(item_id, None) != found.get(item_id):
+            changed.add(item_id)
+    catalogue.vectors = known.vectors
+    catalogue.vectors |= found
     known.ids += ids
     known.types += types
     known.fields |= fields
@@ -126,10 +134,16 @@ def refresh(store: Store, catalogue: Catalogue) -> set[str]:
     return changed
 
 
+def follow_vectors(store: Store, catalogue: Catalogue, but_for: Iterable[str] = ()) -> None:
+    """Read the items' vectors, and have `refresh` keep them current. A worker leaves out its release's."""
+    catalogue.unfollowed = frozenset(but_for)
+    catalogue.vectors = vectors.read(store, list(filter(catalogue.wants_vector, catalogue.fields)))
+
+
 def _changed_since(store: Store, change: int) -> dict[str, Fields]:
     fields = {}
     while page := store.redis.zrangebyscore(
-        _feed_key(store), f"({change}", "+inf", start=0, num=attributes.PAGE, withscores=True
+        vectors.feed_key(store), f"({change}", "+inf", start=0, num=attributes.PAGE, withscores=True
     ):
         ids = [item_id for item_id, _ in page]
         for item_id, text in zip(ids, store.redis.hmget(_fields_key(store), ids), strict=True):
@@ -142,7 +156,3 @@ def _changed_since(store: Store, change: int) -> dict[str, Fields]:
 
 def _fields_key(store: Store) -> str:
     return store.key("item", "fields")
-
-
-def _feed_key(store: Store) -> str:
-    return store.key("item", "changes")

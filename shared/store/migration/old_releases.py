@@ -4,10 +4,12 @@ import hashlib
 import math
 from typing import Any
 
+import numpy as np
 import orjson
 from numpy.lib.format import descr_to_dtype
 
 from rankq.shared.contract.release import EventSettings
+from rankq.shared.numeric.arrays import Array
 from rankq.shared.store import packing
 from rankq.shared.store.keys import Store
 
@@ -38,7 +40,7 @@ def convert(store: Store, listed: bytes) -> None:
         fields = orjson.loads(head[_LENGTH_BYTES : _header_end(head)])
         places = _places(fields.pop("arrays"), _header_end(head))
         _rename(fields)
-        index = packing.index(places, fields)
+        index = _appended(_added_arrays(places), places, manifest["size"]) + packing.index(places, fields)
         for start in range(0, len(index), _CHUNK):
             key = store.key("release", release_id, str(manifest["chunks"]))
             store.run(_ADD_CHUNK, 2, manifests, key, release_id, listed, index[start : start + _CHUNK])
@@ -60,6 +62,30 @@ def _places(arrays: list[Any], end: int) -> list[packing.Place]:
         places.append((_RENAMED_ARRAYS.get(name, name), description, shape, start))
         end = start + math.prod(shape) * descr_to_dtype(description).itemsize
     return places
+
+
+def _added_arrays(places: list[packing.Place]) -> packing.Arrays:
+    """With these, today's channels answer as those of format 1 did."""
+    shapes = {name: shape for name, _, shape, _ in places}
+    added: dict[str, Array] = {}
+    if "embedding/searched" in shapes:  # the items that it searched become one cell
+        dimensions, items = shapes["embedding/searched"]
+        added["embedding/centres"] = np.ones((dimensions, 1), np.float32)
+        added["embedding/offsets"] = np.array([0, items], np.int64)
+        added["embedding/members"] = np.arange(items, dtype=np.int32)
+    if "users/groups_items" in shapes:
+        added["users/sharpness"] = np.ones(1, np.float32)
+    return added
+
+
+def _appended(arrays: packing.Arrays, places: list[packing.Place], end: int) -> bytes:
+    """The bytes that follow `end`. The arrays are added to `places`."""
+    added = b""
+    for name, array in arrays.items():
+        added += bytes(-(end + len(added)) % _ALIGNMENT)
+        places.append((name, array.dtype.str, array.shape, end + len(added)))
+        added += array.tobytes()
+    return added
 
 
 def _rename(fields: dict[str, Any]) -> None:

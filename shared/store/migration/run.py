@@ -1,7 +1,7 @@
 """The steps of one model's migration, in order."""
 
 from rankq.shared.store.keys import Store
-from rankq.shared.store.migration import old_histories, old_releases
+from rankq.shared.store.migration import old_histories, old_items, old_releases
 
 # Format 1 reads "+2" as a newer format, and refuses it. A worker of format 1 looks at the format only when
 # the catalogue changes, so that is counted as a change. A full Redis runs a script that deletes first.
@@ -23,5 +23,6 @@ def migrate(store: Store) -> None:
     store.run(_BEGIN, 2, formats, store.key("catalogue"), store.model)
     for manifest in store.redis.hvals(store.key("releases")):
         old_releases.convert(store, manifest)
+    old_items.convert(store)
     old_histories.convert_all(store)
     store.run(_END, 1, formats, store.model)

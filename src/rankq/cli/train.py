@@ -41,6 +41,10 @@ def train(
     grades: Annotated[
         list[str] | None, typer.Option(metavar="TYPE=GRADE,...", help="0 is a dislike.")
     ] = None,
+    text_model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_FOLDER", help="Embed items' text with this pretrained model."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The same data and seed give the same model.")] = None,
     defaults: Annotated[
         bool, typer.Option("--defaults", help="Drop the options kept from earlier trainings.")
@@ -76,6 +80,10 @@ def train(
         "parameters": dict(_setting("--param", text) for text in param or []),
         "rounds": rounds,
         "grades": dict(_setting("--grades", part) for text in grades or [] for part in text.split(",")),
+        # A later training may run in another folder.
+        "text_model": str(Path(text_model).resolve())
+        if text_model and Path(text_model).is_dir()
+        else text_model,
         "refresh": refresh,
         "force": force,
         "scheduler": scheduler,

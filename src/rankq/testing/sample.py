@@ -42,12 +42,19 @@ def generated() -> tuple[Records, Records, Records]:
     columns = {name: column.tolist() for name, column in made.item_columns().items()}
     columns["tags"] = [tags.split("|") for tags in columns["tags"]]
     columns["created_at"][::2] = [None] * 100  # these are as old as their first event
+    random = np.random.default_rng(0)
+    of_tag = {tag: random.normal(size=12) for tags in columns["tags"] for tag in tags}
+    columns["vector"] = [
+        sum(map(of_tag.__getitem__, tags), random.normal(size=12)) for tags in columns["tags"]
+    ]
+    items = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    unsold = [item | {"item_id": f"unsold{n}"} for n, item in enumerate(items[:10])]
     return (
         [
             {"user_id": f"u{u}", "item_id": f"i{i}", "type": shop.TYPES[k], "timestamp": t}
             for u, i, k, t in rows
         ],
-        [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        items + unsold,
         [{"user_id": f"u{n}", "plan": f"p{n % 3}", "age": 18 + n % 50} for n in range(400)],
     )
 

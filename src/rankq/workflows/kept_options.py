@@ -9,7 +9,7 @@ from rankq.shared.store.releases import origins, releases
 from rankq.trainer.options import TrainOptions
 
 # What shapes the model, by field of `TrainOptions`. The other options concern one run.
-KEPT = ("objective", "parameters", "rounds", "grades", "seed")
+KEPT = ("objective", "parameters", "rounds", "grades", "seed", "text_model")
 KeptOptions = dict[str, Any]
 
 
@@ -42,6 +42,8 @@ def spelled(options: KeptOptions) -> str:
     """As they would be typed."""
     words = [f"--{name} {options[name]}" for name in ("objective", "rounds", "seed") if name in options]
     words += [f"--param {name}={value}" for name, value in options.get("parameters", {}).items()]
+    if text_model := options.get("text_model"):
+        words.append(f"--text-model {text_model}")
     if grades := options.get("grades"):
         words.append("--grades " + ",".join(f"{name}={grade:g}" for name, grade in grades.items()))
     return " ".join(words)

@@ -50,13 +50,15 @@ class Trainer:
         self._options, self._rows, self._defaults = options, rows, defaults
         self._given = kept_options.given_in(options)
         self._kept: KeptOptions | None = None  # the model's, when the last run began
-        if rows and (options.refresh or options.grades):
-            raise InvalidInput("--rows cannot go with --refresh or --grades, which are for events.")
+        if rows and (options.refresh or options.grades or options.text_model):
+            raise InvalidInput(
+                "--rows cannot go with --refresh, --grades or --text-model, which are for events."
+            )
         shaping = self._given.keys() - {"seed"} or defaults
         if options.refresh and (shaping or options.compare or options.scheduler):
             raise InvalidInput(
                 "--refresh keeps the ranker, so it takes no --objective, --compare, --param, --rounds, "
-                "--grades, --defaults or --scheduler."
+                "--grades, --text-model, --defaults or --scheduler."
             )
         if "objective" in options.parameters and options.objective != "pointwise":
             raise InvalidInput(

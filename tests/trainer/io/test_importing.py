@@ -8,7 +8,6 @@ from rankq.shared.contract.errors import InvalidInput, StorageError
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.store import erasure, models
 from rankq.shared.store.events import appending, users
-from rankq.shared.store.items import catalogue
 from rankq.shared.store.metrics import log
 from rankq.trainer.io.importing import import_files
 from tests.support.store_contents import catalogue_of, events_of, everything, record
@@ -158,7 +157,6 @@ def test_attributes_get_their_types_and_a_missing_column_or_cell_leaves_a_field_
         },
         "b": {"tags": [], "zip": "12", "cast": "R", "available": True},
     }
-    assert catalogue.unavailable(store, ["a", "b"]) == {"a"}
 
 
 def test_only_rows_that_could_join_an_impression_are_logged(store, load):

@@ -24,9 +24,9 @@ def test_fields_that_are_not_given_stay_and_none_removes_one(store):
 def test_an_item_is_unavailable_until_it_is_said_to_be_available(store):
     put(store, {"item_id": "a", "available": False}, {"item_id": "b"})
     put(store, {"item_id": "a", "title": "Still gone"})
-    assert catalogue.unavailable(store, ["a", "b", "c"]) == {"a"}
+    assert catalogue_of(store).fields["a"]["available"] is False
     put(store, {"item_id": "a", "available": True})
-    assert catalogue.unavailable(store, ["a"]) == set()
+    assert catalogue_of(store).fields["a"].get("available", True)
 
 
 def test_a_refresh_brings_only_what_changed(store):

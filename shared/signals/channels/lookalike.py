@@ -1,0 +1,217 @@
+"""Newcomers, which have few events or none, by what users do with the items that look like them."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from rankq.shared.numeric import scratch
+from rankq.shared.numeric.arrays import Array, Floats, Ints
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.content import VectorSpace
+from rankq.shared.signals.kit.anchors import LINKS
+from rankq.shared.signals.kit.arrivals import MOST_NEW, Arrivals, tokens_of
+from rankq.shared.signals.kit.content_model import SHARPNESS, ContentModel, Forecast, content_of
+from rankq.shared.signals.kit.table import Lookups, Table
+from rankq.shared.signals.queries import LASTING, Candidates, Liked, Queries
+from rankq.shared.signals.signal import Arrays, Channel, loaded, stored
+from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData
+
+_MOST_ANCHORS = 20_000
+_YOUNG = 0.03  # an age
+_RECALL_LINKS, _RECALL_WIDTH, _RECALL_ROWS = 25, 12, 32
+_TRUSTED = 30  # fans of a history's items, at which their behaviour has half of its say in a blend
+_EVEN = 0.85  # of a history's weight; the rest goes to its newest items
+SHARE, SAY, EVIDENCE = range(3)
+
+
+class _Newcomers(NamedTuple):
+    row_of: Ints  # by item index, from `first` on: its row, or -1
+    first: int
+    forecast: Forecast
+    promise: Floats  # the chance that it is new, and not stock that nobody wants
+    say: Floats  # of the forecast against the trees, which falls as events come
+    of_anchor: Table
+
+
+class _Anchored(NamedTuple):
+    place: Ints  # [items + 1]: each item's among the anchors, or -1
+    behaviour: Floats  # [anchors, dimensions]
+
+
+class Lookalike(Channel):
+    """Its score is the share of the user's likes that it expects. `ranking/newcomers` places items by it."""
+
+    name = "lookalike"
+    features = ("score", "say", "evidence")
+    quota = 5
+    blend_weight = 0.15
+    feeds_trees = False
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._arrivals, self.anchored = Arrivals(), loaded(_Anchored, arrays, "anchored")
+        forecast, table = loaded(Forecast, arrays, "forecast"), Table.load(arrays)
+        released = _Newcomers(arrays["row_of"], 0, forecast, arrays["promise"], arrays["say"], table)
+        self.groups = [released] if len(forecast.base) else []
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays | None:
+        has_content = np.diff(data.item_tokens.offsets) > 0
+        if data.item_vectors:
+            has_content |= data.item_vectors.rows.any(axis=1)
+        promise = _promise(data) * has_content
+        proven = np.flatnonzero(has_content & (promise == 0) & (data.fans > 0))
+        if not len(proven):
+            return None
+        anchors = np.sort(proven[np.argsort(-data.fans[proven], kind="stable")[:_MOST_ANCHORS]])
+        items = np.argsort(-promise, kind="stable")[: min(np.count_nonzero(promise), MOST_NEW)]
+        model = ContentModel.fit(data, anchors)
+        forecast = model.forecast(*content_of(data, items))
+        say = (1 - data.fans[items] / SMALLEST_GROUP) * (forecast.base > 0)
+        place, row_of = np.full((2, data.items + 1), -1, np.int32)
+        place[anchors], row_of[items] = np.arange(len(anchors)), np.arange(len(items))
+        own: Arrays = {"anchor_items": anchors, "fans": np.append(data.fans, np.float32(0)), "row_of": row_of}
+        return (
+            own
+            | {"promise": promise[items], "say": say.astype(np.float32)}
+            | model.arrays()
+            | stored(forecast, "forecast")
+            | stored(_Anchored(place, data.vectors[anchors]), "anchored")
+            | _reversed(forecast, promise[items], anchors, items).stored()
+            | (stored(data.item_vectors.space, "space") if data.item_vectors else {})
+        )
+
+    def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
+        skipped, columns = self._arrivals.read(fields, self._forecast)
+        forecast, first = Forecast(*columns), first + skipped
+        rows, promise = np.arange(len(forecast.base), dtype=np.int32), np.ones_like(forecast.base)
+        table = _reversed(forecast, promise, self.arrays["anchor_items"], first + rows)
+        extended = copy(self)
+        extended.groups = [
+            *self.groups,
+            _Newcomers(rows, first, forecast, promise, np.sign(forecast.base), table),
+        ]
+        return extended
+
+    def _forecast(self, fields: Sequence[dict[str, Any]]) -> Forecast:
+        tokens, vectors = tokens_of(fields), np.empty((len(fields), 0), np.float32)
+        if "space_axes" in self.arrays:
+            vectors = loaded(VectorSpace, self.arrays, "space").place(fields, tokens)
+        return ContentModel.load(self.arrays).forecast(tokens, vectors)
+
+    def recall(self, queries: Queries) -> Ints:
+        found = [
+            group.of_anchor.best(Lookups.of_history(queries), _RECALL_ROWS, queries.eligible, self.quota)[0]
+            for group in self.groups
+        ]
+        return np.concatenate([np.empty((len(queries), 0), np.int32), *found], axis=1)
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        _evidence(self.arrays["fans"], queries.offsets, queries.item, candidates.offsets, out[EVIDENCE])
+        for group in self.groups:
+            held = scratch.sums(len(self.anchored.behaviour))
+            _shares(
+                group.first,
+                group.row_of,
+                group.forecast,
+                group.promise,
+                group.say,
+                self.anchored,
+                queries.liked,
+                candidates,
+                held,
+                out,
+            )
+
+
+def _promise(data: TrainingData) -> Floats:
+    """[items]: above 0 for the newcomers.
+
+    An undated item with no event is new only as far as items have lately been arriving. One with an event
+    may be old stock that was just found, and is left to the trees.
+    """
+    untouched = np.bincount(data.pairs.item, minlength=data.items) == 0
+    dated = np.array(["created_at" in fields for fields in data.item_fields], bool)
+    young = ~untouched & (data.item_age < _YOUNG)
+    arriving = min(1.0, (young.sum() + 1) / max(np.count_nonzero(untouched & ~dated), 1))
+    promise = np.where(dated, 1 / (1 + (np.nan_to_num(data.item_age) / _YOUNG) ** 2), arriving)
+    rising = dated & young & (data.fans > 0) & (data.fans < SMALLEST_GROUP)
+    return np.asarray(promise * (untouched | rising), np.float32)
+
+
+def _reversed(forecast: Forecast, promise: Floats, anchors: Array, items: Array) -> Table:
+    """From each anchor to the newcomers that lean on it most."""
+    nearest = slice(_RECALL_LINKS)
+    weights = (forecast.links[:, nearest] + forecast.fitted_links[:, nearest]) * promise[:, None]
+    places = anchors[forecast.anchors[:, nearest]].ravel(), items.repeat(_RECALL_LINKS)
+    shape = anchors[-1] + 1, items.max(initial=0) + 1
+    return Table.from_sparse(sp.csr_matrix((weights.ravel(), places), shape), _RECALL_WIDTH)
+
+
+@kernel
+def _evidence(fans: Floats, offsets: Array, items: Ints, candidate_offsets: Array, out: Floats) -> None:
+    for q in range(len(offsets) - 1):
+        total = 0.0
+        for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _RECALL_ROWS)):
+            total += fans[min(items[entry], len(fans) - 1)]
+        out[candidate_offsets[q] : candidate_offsets[q + 1]] = total / (total + _TRUSTED)
+
+
+@kernel
+def _hold(anchored: _Anchored, liked: Liked, q: int, held: Floats, taste: Floats) -> None:
+    """Give each anchor in a history its weight."""
+    offsets, items, _, weights, _ = liked
+    place, behaviour = anchored
+    even = np.float32(_EVEN / max(offsets[q + 1] - offsets[q], 1))
+    taste[:] = 0
+    for entry in range(offsets[q], offsets[q + 1]):
+        anchor = place[min(items[entry], len(place) - 1)]
+        if anchor >= 0:
+            weight = held[anchor] = even + np.float32(1 - _EVEN) * weights[entry, LASTING]
+            for d in range(len(taste)):
+                taste[d] += weight * behaviour[anchor, d]
+
+
+@kernel
+def _shares(
+    first: int,
+    row_of: Ints,
+    forecast: Forecast,
+    promise: Floats,
+    say: Floats,
+    anchored: _Anchored,
+    liked: Liked,
+    scored: Candidates,
+    held: Floats,
+    out: Floats,
+) -> None:
+    anchors, links, fitted_links, base, behaviour = forecast
+    offsets, candidates, _ = scored
+    place, taste = anchored.place, np.empty(behaviour.shape[1], np.float32)
+    for q in range(len(offsets) - 1):
+        history, is_held = liked.item[liked.offsets[q] : liked.offsets[q + 1]], False
+        for row in range(offsets[q], offsets[q + 1]):
+            item = candidates[row]
+            own = row_of[item - first] if 0 <= item - first < len(row_of) else -1
+            if own < 0 or item in history:  # the trees know best whether a user comes back to it
+                continue
+            if not is_held:
+                _hold(anchored, liked, q, held, taste)
+                is_held = True
+            plain = fitted = cosine = np.float32(0)
+            for link in range(LINKS):
+                weight = held[anchors[own, link]]
+                plain += weight * links[own, link]
+                fitted += weight * fitted_links[own, link]
+            for d in range(len(taste)):
+                cosine += taste[d] * behaviour[own, d]
+            fit = np.exp(SHARPNESS * min(float(cosine), 1.0))
+            out[SHARE, row], out[SAY, row] = (
+                promise[own] * (plain + fit * (fitted + fit * base[own])),
+                say[own],
+            )
+        for item in history[: len(history) * is_held]:
+            held[max(place[min(item, len(place) - 1)], 0)] = 0

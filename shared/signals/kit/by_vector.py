@@ -1,0 +1,88 @@
+"""What the channels share that compare each item's vector with the history's mean."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from rankq.shared.numeric.arrays import Floats, Ints
+from rankq.shared.numeric.kernel import kernel
+from rankq.shared.signals.kit.cells import Cells
+from rankq.shared.signals.kit.item_to_item import VIEW_FEATURES, compare_views
+from rankq.shared.signals.queries import ALL, LAST, LASTING, RECENT, VIEWS, Candidates, Liked, Queries
+from rankq.shared.signals.signal import Arrays, Channel
+
+_HISTORY = 200
+
+
+class VectorRun(NamedTuple):
+    """The items from `first` on. New ones are a run apart, as the release's are too many to copy."""
+
+    first: int
+    vectors: Floats  # [items, a multiple of 4]
+    cells: Cells
+    quota: int
+
+
+class ByVector(Channel):
+    """Its arrays are the `vectors` and their `Cells`."""
+
+    features = VIEW_FEATURES
+    cosine = "recent"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self.runs = [VectorRun(0, arrays["vectors"], Cells.load(arrays), self.quota)]
+
+    def _tastes(self, queries: Queries) -> Floats:
+        """[views, queries, dimensions]"""
+        if self.name not in queries.memo:
+            sums = np.zeros((len(VIEWS), len(queries), self.runs[0].vectors.shape[1]), np.float32)
+            for run in self.runs:
+                _add_history(run.first, run.vectors, queries.liked, sums)
+            queries.memo[self.name] = sums
+        tastes: Floats = queries.memo[self.name]
+        return tastes
+
+    def recall(self, queries: Queries) -> Ints:
+        tastes = self._tastes(queries)[LASTING]
+        return np.concatenate(
+            [run.cells.nearest(tastes, queries.eligible, run.quota) for run in self.runs], 1
+        )
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        for run in self.runs:
+            _cosines(run.first, run.vectors, self._tastes(queries), candidates, out[1:])
+        compare_views(candidates.offsets, out)
+
+
+@kernel
+def _add_history(first: int, vectors: Floats, liked: Liked, tastes: Floats) -> None:
+    offsets, items, _, weights, _ = liked
+    for q in range(len(offsets) - 1):
+        for entry in range(offsets[q], min(offsets[q + 1], offsets[q] + _HISTORY)):
+            item = items[entry] - first
+            for view in range(len(VIEWS) if 0 <= item < len(vectors) else 0):
+                weight = weights[entry, view]
+                if weight > 0:
+                    for d in range(vectors.shape[1]):
+                        tastes[view, q, d] += weight * vectors[item, d]
+
+
+# Its sums may be taken in any order, which is the same for every row and so in any batch.
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _cosines(first: int, vectors: Floats, tastes: Floats, scored: Candidates, out: Floats) -> None:
+    offsets, items, _ = scored
+    for q in range(len(offsets) - 1):
+        for row in range(offsets[q], offsets[q + 1]):
+            item = items[row] - first
+            if 0 <= item < len(vectors):
+                last = recent = lasting = overall = np.float32(0)
+                for d in range(vectors.shape[1]):
+                    part = vectors[item, d]
+                    last += tastes[LAST, q, d] * part
+                    recent += tastes[RECENT, q, d] * part
+                    lasting += tastes[LASTING, q, d] * part
+                    overall += tastes[ALL, q, d] * part
+                out[LAST, row], out[RECENT, row] = last, recent
+                out[LASTING, row], out[ALL, row] = lasting, overall
