@@ -99,7 +99,7 @@ def test_channels_fill_the_bits_below_the_rules_and_no_more(install, log):
     assert len(asker.order_of(asker.snapshot.channels[-1].name, [])) == Sound.quota
     assert min(RULE_BITS.values()) >= 2 << registry.MOST_CHANNELS
     install(sound=Sound)
-    with pytest.raises(PluginError, match=r"28 channels.*at most 27. Uninstall 1 .*sound"):
+    with pytest.raises(PluginError, match=r"27 channels.*at most 26. Uninstall 1 .*sound"):
         registry.signal_types()
 
 

@@ -17,6 +17,7 @@ from rankq.shared.store import models
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.jobs.roster import Refusal
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics import rates
 from rankq.shared.store.releases import experiments, releases
 
 logger = logging.getLogger("rankq")
@@ -47,6 +48,7 @@ class ReleaseCache:
         self.refusals: list[Refusal] = []  # as of the last `refresh_all`
         self._lineups: dict[str, Lineup] = {}
         self._refused: dict[str, tuple[float, RankqError]] = {}
+        self._rates_versions: dict[str, bytes | None] = {}
         self._loading = threading.Lock()
         self._catalogues = threading.Lock()
 
@@ -78,6 +80,7 @@ class ReleaseCache:
             wanted = [experiment.control, experiment.treatment] if experiment else [live]
             held = current.by_id if (current := self._lineups.get(model)) else {}
             by_id = {name: held.get(name) or self._load(store, name) for name in wanted}
+            self._follow_rates(store, by_id, held)
             lineup = self._lineups[model] = Lineup(by_id, live, experiment)
             if held.keys() - by_id.keys():
                 gc.collect(1)  # the traceback of a failed job can hold on to the old release
@@ -99,6 +102,15 @@ class ReleaseCache:
         """Keep the trainer from pruning what is in use."""
         for model, lineup in self.lineups().items():
             releases.hold(self._store.of(model), lineup.by_id)
+
+    def _follow_rates(self, store: Store, by_id: dict[str, Loaded], held: dict[str, Loaded]) -> None:
+        engines = [loaded.engine for loaded in by_id.values() if isinstance(loaded.engine, Recommender)]
+        version = rates.version(store) if engines else None
+        if version != self._rates_versions.get(store.model) or (version and by_id.keys() - held.keys()):
+            found = rates.read(store)
+            for engine in engines:
+                engine.take_rates(found)
+            self._rates_versions[store.model] = version
 
     def _load(self, store: Store, release_id: str) -> Loaded:
         if (refusal := self._refused.get(release_id)) and time.monotonic() < refusal[0]:

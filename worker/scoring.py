@@ -28,7 +28,7 @@ from rankq.shared.store.metrics import log
 from rankq.worker.release_cache import Lineup, Loaded, ReleaseCache
 
 _NO_HISTORY = History()
-# A shorter list, or one for an earlier moment, does not replace the user's stored list.
+# A shorter list, or one for another moment, does not replace the user's stored list.
 _FULL_LIST = 10
 _PRESENT_SECONDS = 60
 
@@ -58,14 +58,16 @@ class Answered(NamedTuple):
         """The result, with the list to keep for `latest` and the impressions to log, if any."""
         request, result = self.request, self.to_json(request_id)
         at = request.at if isinstance(request, ScoreRequest) else None
-        stored_list = entry = b""
+        stored_list = entry = impressions = b""
         if type(request) is ScoreRequest and request.is_plain():
             stored_list = lists.pack(result, request.shown)
         if request.shown and isinstance(self.answer, Answer):
-            items = self.answer.items
-            entry = log.served_entry(request_id, request.user_id, self.release, items, latency=latency, at=at)
-        replaces = request.n >= _FULL_LIST and (at is None or at > time.time() - _PRESENT_SECONDS)
-        return Delivery(result, request.user_id, stored_list, replaces, entry)
+            (items, _, trace), placement = self.answer, request.placement
+            shown = request_id, request.user_id, self.release, items
+            entry = log.served_entry(*shown, latency=latency, at=at, placement=placement, trace=trace)
+            impressions = trace.impressions if trace else b""
+        replaces = request.n >= _FULL_LIST and (at is None or abs(at - time.time()) < _PRESENT_SECONDS)
+        return Delivery(result, request.user_id, stored_list, replaces, entry, impressions)
 
 
 class Scorer:

@@ -18,6 +18,7 @@ class History(NamedTuple):
     older_seen: bytes = b""  # EVENT records that stand for the rest
     attributes: dict[str, Any] | None = None
     forgotten: bool = False
+    impressions: bytes = b""  # `feedback.IMPRESSION` rows, in the order in which they were served
 
     def older_events(self) -> NDArray[Any]:
         """Of the rest, the last event of each item and type, oldest first.

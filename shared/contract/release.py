@@ -38,6 +38,7 @@ class EventSettings(_Settings):
     features: list[str] = []  # in the trees' order
     base_margin: dict[str, float] = {}  # each channel's weight in what the trees add to
     blend: dict[str, float] | None = None  # each channel's weight
+    feedback: dict[str, float] | None = None  # each input's weight, if served lists have replaced the prior
 
 
 class RowSettings(_Settings):

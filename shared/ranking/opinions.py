@@ -24,11 +24,15 @@ class Objections(NamedTuple):
         return Objections(self.query[own] - q, self.item[own], self.disliked[own], self.time[own])
 
 
+_CLOCK_SKEW = 60.0  # seconds between an app's clock and a worker's
 _NONE = Objections(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool), np.empty(0))
 
 
-def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offsets) -> Objections:
-    """Query q has the events starts[q]:ends[q]. An objection beats a like of the same moment."""
+def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offsets, at: Times) -> Objections:
+    """Query q has the events starts[q]:ends[q]. An objection beats a like of the same moment.
+
+    A like that is dated after at[q] lifts nothing: it may well have been recorded first.
+    """
     objects = (grade <= 0) & (grade != SHOWN)
     if not objects.any():
         return _NONE
@@ -44,12 +48,15 @@ def standing(time: Times, item: Ints, grade: Floats, starts: Offsets, ends: Offs
     own = pairs[pair] == keys
 
     def latest(counted: Array) -> Times:
-        times, rows = np.full(len(pairs), -np.inf), own & counted[event]
+        times, rows = np.full(len(pairs), -np.inf), own & counted
         np.maximum.at(times, pair[rows], time[event[rows]])
         return times
 
-    liked, disliked = latest(grade > 0), latest(grade == DISLIKED)
-    objected = latest(objects)
+    liked, disliked = (
+        latest((grade[event] > 0) & (time[event] <= at[query] + _CLOCK_SKEW)),
+        latest(grade[event] == DISLIKED),
+    )
+    objected = latest(objects[event])
     stands = objected >= liked
     is_disliked = (disliked >= liked) & (disliked > -np.inf)
     return Objections(

@@ -1,5 +1,7 @@
 """The one path from queries to candidates with features. It has no I/O, no clock and no training flag."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,15 @@ _NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.
 class _Recalled(NamedTuple):
     items: Ints  # [queries, places]: the channels' lists side by side, padded with -1
     widths: Offsets  # [channels]
+    bits: Offsets  # [channels]
     hot_bit: int  # the channel that a top-up is credited to
+
+
+class Steering(NamedTuple):
+    """What a worker knows, and a replay does not, of where to look for candidates."""
+
+    recallable: Bytes  # the part of each eligible set that the channels search
+    lists: Sequence[tuple[Ints, int]]  # further lists of eligible items, as a channel gives, and their bits
 
 
 def candidates_with_features(
@@ -26,6 +36,7 @@ def candidates_with_features(
     wanted: Offsets,
     added: Candidates | None = None,
     beside: Ints | None = None,
+    steering: Steering | None = None,
 ) -> tuple[Candidates, Floats]:
     """Query q gets at least wanted[q] candidates, or all that are eligible. Features are [features, rows].
 
@@ -33,7 +44,7 @@ def candidates_with_features(
     Scores are relative to a query's best candidates, so a lone query's later round ends with the
     items of its first, given as `beside`.
     """
-    candidates = recall(snapshot, queries, wanted, added)
+    candidates = recall(snapshot, queries, wanted, added, steering)
     if beside is not None:
         items = np.append(candidates.item, beside)
         candidates = Candidates(
@@ -43,11 +54,18 @@ def candidates_with_features(
 
 
 def recall(
-    snapshot: Snapshot, queries: Queries, wanted: Offsets, added: Candidates | None = None
+    snapshot: Snapshot,
+    queries: Queries,
+    wanted: Offsets,
+    added: Candidates | None = None,
+    steering: Steering | None = None,
 ) -> Candidates:
-    lists = [channel.recall(queries) for channel in snapshot.channels]
+    recallable, further = steering or (queries.eligible, ())
+    searching = queries if recallable is queries.eligible else replace(queries, eligible=recallable)
+    own = [(channel.recall(searching), 1 << place) for place, channel in enumerate(snapshot.channels)]
+    lists, bits = zip(*own, *further, strict=True)
     widths = np.array([found.shape[1] for found in lists])
-    recalled = _Recalled(np.concatenate(lists, axis=1), widths, snapshot.hot_bit)
+    recalled = _Recalled(np.concatenate(lists, axis=1), widths, np.array(bits), snapshot.hot_bit)
     return Candidates(
         *_merge(recalled, queries.eligible, wanted, added or _NONE, scratch.slots(queries.capacity))
     )
@@ -67,7 +85,7 @@ def _merge(
     lists: _Recalled, eligible: Bytes, wanted: Offsets, additions: Candidates, slot: Ints
 ) -> tuple[Offsets, Ints, Ints]:
     """Join the channels' lists, then top up with eligible items in index order, which is hottest first."""
-    recalled, widths, hot_bit = lists
+    recalled, widths, bits, hot_bit = lists
     added_offsets, added, added_bits = additions
     room = len(added)
     for q in range(len(wanted)):
@@ -87,7 +105,7 @@ def _merge(
                         items[size], channels[size] = item, 0
                         size += 1
                         slot[item] = size
-                    channels[slot[item] - 1] |= 1 << channel
+                    channels[slot[item] - 1] |= bits[channel]
             first += widths[channel]
         allowed = eligible[q]
         if size < offsets[q] + wanted[q]:

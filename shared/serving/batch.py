@@ -8,8 +8,8 @@ import numpy as np
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.history import History
 from rankq.shared.contract.messages.records import RecentEvent
-from rankq.shared.contract.messages.requests import ScoreRequest
-from rankq.shared.numeric.arrays import Bytes, offsets_of
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.numeric.arrays import Bytes, Offsets, offsets_of
 from rankq.shared.ranking.opinions import Objections
 from rankq.shared.ranking.summaries import summarise
 from rankq.shared.ranking.timelines import Asked, Spans, assemble
@@ -47,6 +47,8 @@ class PlannedRequest(NamedTuple):
 
 
 class RequestBatch(NamedTuple):
+    """Either all of its requests are for similar items, or none is."""
+
     tasks: Sequence[PlannedRequest]
     spans: Spans
     eligible: Bytes
@@ -59,7 +61,7 @@ class RequestBatch(NamedTuple):
         for q, task in enumerate(tasks if len(objections.item) else ()):
             if task.page and task.page.given:
                 task.page.put_last(objections.dislikes_of(q))
-        if any(task.similar for task in tasks):
+        if tasks[0].similar:
             lines = assemble(list(map(_as_query, tasks)), now, live.index, live.eligibility.grades_of)
         return cls(tasks, lines.spans(), eligible, objections, live.snapshot)
 
@@ -74,7 +76,13 @@ class RequestBatch(NamedTuple):
         attributes = [None if task.similar else task.history.attributes for task in self.tasks]
         return summarise(*self.spans, attributes, self.eligible)
 
-    def added(self) -> Candidates | None:
+    def demands(self) -> tuple[Offsets, Candidates | None]:
+        """How many candidates each needs at least. One more than is asked for shows that a page follows."""
+        return np.array(
+            [task.page.wanted if task.page else task.request.n + 1 for task in self.tasks]
+        ), self._added()
+
+    def _added(self) -> Candidates | None:
         """What the rules want scored, besides what the channels recall."""
         sizes, items, bits = [0] * len(self.tasks), [], []
         for q, task in enumerate(self.tasks):
@@ -90,7 +98,5 @@ class RequestBatch(NamedTuple):
 
 def _as_query(task: PlannedRequest) -> Asked:
     """For similar items the user's history only bars some: the query is the item alone."""
-    request = task.request
-    if isinstance(request, ScoreRequest):
-        return Asked(task.history, request.events, request.at)
-    return Asked(History(), [RecentEvent(item_id=request.item_id)])
+    assert isinstance(task.request, SimilarRequest)
+    return Asked(History(), [RecentEvent(item_id=task.request.item_id)])

@@ -66,7 +66,7 @@ def bar_by_history(
     if any(hidden):
         firsts = np.arange(0, len(sets) * capacity, capacity).repeat(offsets[1:] - offsets[:-1])
         set_algebra.remove(joined, (firsts + item)[_seen(lines, hidden) & (item >= 0)])
-    objections = standing(*lines.events, offsets[:-1], offsets[1:])
+    objections = standing(*lines.events, offsets[:-1], offsets[1:], lines.at)
     if len(objections.item):
         barred = objections.disliked & ~np.isin(objections.query, list(given or ()))
         set_algebra.remove(joined, (objections.query * capacity + objections.item)[barred])

@@ -18,7 +18,7 @@ from rankq.shared.serving.rules.planning import Plan
 from rankq.shared.serving.unlisted import Unlisted
 
 # In place of a channel's bit, for a candidate that only a rule brought in.
-RULE_BITS = {"given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
+RULE_BITS = {"trial": 1 << 27, "given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
 _BOOSTED = 20  # the fewest of a boost's items that are scored
 _LIFT = 0.001  # so that a boost also raises a score of 0
 _LAST = -1.0  # in place of the score of a disliked candidate, which is given out as 0

@@ -12,7 +12,7 @@ from rankq.shared.signals.guard import PluginError, blaming, guarded
 from rankq.shared.signals.signal import Channel, Signal
 
 GROUP = "rankq.signals"
-MOST_CHANNELS = 27  # each is a bit of an int32, whose top four are kept for the rules
+MOST_CHANNELS = 26  # each is a bit of an int32, whose top five are kept for the rules
 RESERVED = {
     *("given", "pin", "boost", "trial"),  # the rules' own channels
     *("forest", "booster"),  # the ranker's arrays

@@ -7,17 +7,9 @@ import orjson
 
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log
 
 KEPT_SECONDS = 30 * 86_400
-_SHOWN, _AHEAD = b"s", b"a"
-
-_MARK_SHOWN = f"""{log.APPEND_LUA}
-if redis.call('GET', KEYS[1]) == ARGV[1] then
-  redis.call('SETRANGE', KEYS[1], 0, '{_SHOWN.decode()}')
-  log_append(KEYS[2], KEYS[3], ARGV[2])
-end
-"""
+SHOWN, _AHEAD = b"s", b"a"
 
 
 class StoredList(NamedTuple):
@@ -25,7 +17,7 @@ class StoredList(NamedTuple):
 
     @property
     def shown(self) -> bool:
-        return self.packed.startswith(_SHOWN)
+        return self.packed.startswith(SHOWN)
 
     @property
     def result(self) -> bytes:
@@ -39,18 +31,12 @@ def key(store: Store, user_id: str) -> str:
 def pack(result: bytes, shown: bool) -> bytes:
     # A small window and table: setting up the default ones takes longer than compressing a list.
     packer = zlib.compressobj(1, zlib.DEFLATED, 10, 3)
-    return (_SHOWN if shown else _AHEAD) + packer.compress(result) + packer.flush()
+    return (SHOWN if shown else _AHEAD) + packer.compress(result) + packer.flush()
 
 
 def get(store: Store, user_id: str) -> StoredList | None:
     packed = store.redis.get(key(store, user_id))
     return StoredList(packed) if packed else None
-
-
-def mark_shown(store: Store, user_id: str, stored: StoredList, log_entry: bytes) -> None:
-    """Log a list that was computed ahead. Of several readers, only the first does."""
-    keys = key(store, user_id), log.served_key(store), log.state_key(store)
-    store.run(_MARK_SHOWN, len(keys), *keys, stored.packed, log_entry)
 
 
 def hot(store: Store) -> list[str]:

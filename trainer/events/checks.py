@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.contract.errors import CorruptRelease
+from rankq.shared.contract.feedback import LiveRates
 from rankq.shared.contract.release import EventRelease, HoldOutRecord
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.ranking.ranker import ranker_of
 from rankq.shared.signals.snapshot import Snapshot
+from rankq.shared.store.metrics.rates import GradedLists
 from rankq.trainer.evaluation import formulas, gate
 from rankq.trainer.evaluation.hold_out import HoldOut
+from rankq.trainer.events import served_replay
 from rankq.trainer.events.cut import Tables, tables_before
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.replay import hold_out_moments, score_hold_out
@@ -27,6 +30,11 @@ class Finding(NamedTuple):
     notes: list[str]
 
 
+class ServedLog(NamedTuple):
+    lists: GradedLists | None
+    rates: LiveRates
+
+
 _TOO_FEW = Finding(None, ["There are too few events to compare this release with the live one."])
 
 
@@ -36,16 +44,20 @@ def hold_out_record(log: Log, split: Split) -> HoldOutRecord:
     )
 
 
-def compare(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Finding:
+def compare(
+    log: Log, served: ServedLog, new: EventRelease, live: EventRelease, options: TrainOptions
+) -> Finding:
     notes: list[str] = []
-    for check in _findings(log, new, live, options):
+    for check in _findings(log, served, new, live, options):
         notes += check.notes
         if check.objection:
             return Finding(check.objection, notes)
     return Finding(None, notes)
 
 
-def _findings(log: Log, new: EventRelease, live: EventRelease, options: TrainOptions) -> Iterator[Finding]:
+def _findings(
+    log: Log, served: ServedLog, new: EventRelease, live: EventRelease, options: TrainOptions
+) -> Iterator[Finding]:
     yield Finding(collapse(judging_split(log)), [])
     # Not the log's own `has_times`, which a mass of events at one time would switch off.
     if not live.settings.hold_out.timed:
@@ -57,8 +69,28 @@ def _findings(log: Log, new: EventRelease, live: EventRelease, options: TrainOpt
         yield Finding(None, ["The live release's tables cannot be loaded here, so they were not compared."])
     yield _rewritten_past(log, new, live, options.seed)
     if not options.refresh:
-        fresh = _fresh_events(log, new, live, options.seed) if loads else None
-        yield fresh or _same_hold_out(log, new, live, options.seed)
+        fresh = list(_since_live(log, served, new, live, options.seed)) if loads else []
+        yield from fresh or [_same_hold_out(log, new, live, options.seed)]
+
+
+def _since_live(
+    log: Log, served: ServedLog, new: EventRelease, live: EventRelease, seed: int
+) -> Iterator[Finding]:
+    """On moments and served lists that neither release's tables or trees have seen, if there are enough."""
+    since = max(new.settings.hold_out.since, float(np.nextafter(live.settings.trained_to, np.inf)))
+    moments = _moments_since(log, since)
+    if len(np.unique(log.user[log.moment_offsets[moments]])) < gate.FEWEST_UNITS:
+        return
+    sides = (tables_before(log, since, seed), new), (tables_of(live, log), live)
+    yield _judge("On events that neither has seen", *(_scored(log, *side, moments) for side in sides))
+    lists = served.lists and served_replay.clicked_since(log, served.lists, served.rates, since)
+    if lists and len(np.unique(lists.users)) >= gate.FEWEST_UNITS:
+        ours, theirs = (served_replay.dcg(log, *side, lists) for side in sides)
+        finding = (
+            f"On {len(ours):,} served lists with a click, and with position taken out, NDCG@10 is "
+            f"{formulas.mean(ours):.4f} against the live release's {formulas.mean(theirs):.4f}."
+        )
+        yield Finding(finding if gate.clearly_worse(ours, theirs, lists.users) else None, [finding])
 
 
 def _tables_load(live: EventRelease, log: Log) -> bool:
@@ -68,16 +100,6 @@ def _tables_load(live: EventRelease, log: Log) -> bool:
     except CorruptRelease:
         return False
     return True
-
-
-def _fresh_events(log: Log, new: EventRelease, live: EventRelease, seed: int) -> Finding | None:
-    """On moments that neither release's tables or ranker has seen, if there are enough."""
-    since = max(new.settings.hold_out.since, float(np.nextafter(live.settings.trained_to, np.inf)))
-    moments = _moments_since(log, since)
-    if len(np.unique(log.user[log.moment_offsets[moments]])) < gate.FEWEST_UNITS:
-        return None
-    ours = _scored(log, tables_before(log, since, seed), new, moments)
-    return _judge("On events that neither has seen", ours, _scored(log, tables_of(live, log), live, moments))
 
 
 def _published_tables(log: Log, new: EventRelease, live: EventRelease) -> Finding:

@@ -18,7 +18,7 @@ from rankq.shared.signals.registry import channel_types
 from rankq.shared.store.events import events, users
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import tallies
+from rankq.shared.store.metrics import rates, tallies
 from rankq.shared.store.releases import releases
 from rankq.trainer.evaluation.results import Evaluation
 from rankq.trainer.events import checks
@@ -27,6 +27,7 @@ from rankq.trainer.events.fitting import fit_rankers
 from rankq.trainer.events.hindsight import without_hindsight
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.selection import Choice, choose
+from rankq.trainer.events.served_fitting import MOST_IMPRESSIONS, fit_feedback
 from rankq.trainer.events.splits import judging_split
 from rankq.trainer.events.text_model import with_encoded_text
 from rankq.trainer.options import TrainOptions
@@ -51,6 +52,12 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRe
     report("Building the candidate tables")
     tables = tables_before(log, np.inf, options.seed)
     choice = _kept_ranker(live) if live and options.refresh else fit_and_choose(log, tables, options, report)
+    served = checks.ServedLog(rates.graded_lists(store, MOST_IMPRESSIONS), rates.read(store))
+    if served.lists and not options.refresh:
+        report("Learning from served lists")
+        weights, note = fit_feedback(served.lists)
+        choice = choice._replace(settings=choice.settings.model_copy(update={"feedback": weights}))
+        choice.evaluation.notes.append(note)
     if telling:
         choice.evaluation.notes.append(
             f"Not learnt from, since today's values give away later events: {', '.join(telling)}."
@@ -59,7 +66,7 @@ def _train(store: Store, options: TrainOptions, report: Report) -> tuple[EventRe
     if live is None:
         return release, None
     report(f"Comparing with the live release, {live.id}")
-    check = checks.compare(log, release, live, options)
+    check = checks.compare(log, served, release, live, options)
     evaluation = choice.evaluation.model_copy(update={"notes": choice.evaluation.notes + check.notes})
     return replace(release, evaluation=evaluation.model_dump()), check.objection
 

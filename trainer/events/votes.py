@@ -33,9 +33,17 @@ def weights(votes: Votes) -> Array:
     period = _periods(votes.time, evened)
     stay = np.unique(votes.user * np.int64(_PERIODS) + period, return_inverse=True)[1]
     found = _evened(stay, max(_LEAST_LIMIT, _HARMLESS * evened.sum() / (period.max() + 1)))
-    for own in reversed(range(len(_BANDS))):
-        strangers, vouching = np.flatnonzero(band == own), found * (band > own)
-        least = max(_FEWEST_VOUCHING * evened[band >= own].sum(), _FEWEST_IN_PERIOD)
+    joined = np.full(votes.user.max() + 1, _PERIODS)
+    np.minimum.at(joined, votes.user, period)
+    is_new = period <= joined[votes.user] + 1
+    # Each kind of stranger, and who can vouch for it: new accounts, however much they do, then small ones.
+    kinds = [
+        (is_new & (period > 1), ~is_new),
+        *((band == own, band > own) for own in reversed(range(len(_BANDS)))),
+    ]
+    for is_stranger, vouches in kinds:
+        strangers, vouching = np.flatnonzero(is_stranger), found * vouches
+        least = max(_FEWEST_VOUCHING * evened[is_stranger | vouches].sum(), _FEWEST_IN_PERIOD)
         if len(strangers) and vouching.sum() > least:
             found[strangers] *= _credit(votes.item, _periods(votes.time, vouching), strangers, vouching)
     return found
@@ -53,7 +61,7 @@ def _periods(time: Times, weights: Array) -> Array:
 
 
 def _credit(item: Ints, period: Array, strangers: Array, vouching: Array) -> Array:
-    """For the votes of one band, by how far users who have done more bear them out."""
+    """For the votes of one kind of stranger, by how far other users bear them out."""
     shape = int(item.max()) + 1, int(period.max()) + 1
     cell, when = item * np.int64(shape[1]) + period, period[strangers]
     picks, vouched = (
@@ -69,7 +77,7 @@ def _credit(item: Ints, period: Array, strangers: Array, vouching: Array) -> Arr
     expected = (picked - 1) * vouched.sum(axis=0)[when] / elsewhere
     shared = _held_back(_with_period_before(vouched)[own] + 1, expected)
     # Strangers may have favourites of their own, and those last.
-    lasting = np.sort(picks, axis=1)[:, -_LASTING] if shape[1] >= _LASTING else np.zeros(shape[0])
+    lasting = np.sort(picks, axis=1)[:, -min(_LASTING, shape[1] // 2 + 1)] * (shape[1] > 2)
     return np.asarray(crowd[when] * np.maximum(shared, _held_back(lasting[item[strangers]], picked / 2)))
 
 

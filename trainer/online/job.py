@@ -10,13 +10,13 @@ import numpy as np
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics import log, rates
 from rankq.shared.store.metrics.ledger import JOINS, Ledger, LedgerPage, LogBatch, consistently, log_ends
+from rankq.shared.store.metrics.served import Served
 from rankq.shared.store.metrics.tallies import ItemKeys
 from rankq.shared.store.releases import experiments
-from rankq.trainer.online import joining, pages
+from rankq.trainer.online import item_records, joining, pages
 from rankq.trainer.online.pages import DAY
-from rankq.trainer.online.served import Served
 from rankq.trainer.online.training_counts import TrainingCounts
 
 STEP_BYTES = 2 * 2**20  # of the log, which keeps each Redis command short
@@ -31,6 +31,7 @@ class MetricsJob:
         self.store = store
         self._training_counts = TrainingCounts(store)
         self._item_keys = ItemKeys()
+        self._published = False  # a job may have been killed between tallying and publishing
 
     def run(self) -> None:
         """Count all that the log holds now."""
@@ -49,8 +50,13 @@ class MetricsJob:
                 run.take_outcomes(batch, joining.decode(batch.entries, self._item_keys))
                 run.attach_waiting()
             run.erase_forgotten()
+            self._published &= not any(page.stale for page in ledger.open_pages())
             pages.tally_stale(ledger)
+            open_pages = len(ledger.open_pages())
             pages.close_old(ledger)
+            if open_pages and not (self._published and open_pages == len(ledger.open_pages())):
+                rates.publish(ledger, item_records.gather(ledger))
+                self._published = True
 
         consistently(self.store, count)
 
@@ -66,7 +72,7 @@ class _Run:
         self.ledger = ledger
         self.experiment = experiments.last(ledger.store)
         stored = ledger.read(JOINS, "waiting")
-        self.waiting = stored.get("outcomes", np.empty(0, joining.OUTCOME))
+        self.waiting = joining.stored_rows(stored, "outcomes", joining.OUTCOME)
         self.given_up = int(stored.get("given_up", 0))
         stored = ledger.read(JOINS, "identities")
         self.merges = stored.get("merges", np.empty(0, joining.MERGE))

@@ -23,6 +23,10 @@ _FACTS = [
     ("time", "<f8"),
     ("logged", "<f8"),
     ("inferred", "?"),
+    (
+        "voter",
+        "<u2",
+    ),  # too few bits of the user's pseudonym to name anyone, and enough to tell a few from many
 ]
 OUTCOME = np.dtype([("request", "<i8"), ("user", "<i8"), ("item", "<i8"), *_FACTS])
 JOINED = np.dtype([("impression", "<i8"), *_FACTS])
@@ -43,12 +47,22 @@ def decode(entries: Sequence[Entry], items: ItemKeys) -> Reported:
         if header == log.OUTCOME:
             item_id, kind, value, time = orjson.loads(body[log.OUTCOME_HEAD.size :])
             facts = _short_name(kind or "click"), value or 0.0, logged if time is None else time
-            outcomes.append((request, user, items[item_id], *facts, logged, request == log.NOBODY))
+            outcomes.append(
+                (request, user, items[item_id], *facts, logged, request == log.NOBODY, user & 0xFFFF)
+            )
         elif header == log.MERGED:
             merges.append((request, user, logged))
         else:
             forgotten.append(user)
     return Reported(np.array(outcomes, OUTCOME), np.array(merges, MERGE), np.array(forgotten, np.int64))
+
+
+def stored_rows(arrays: Arrays, name: str, dtype: np.dtype[np.void]) -> Array:
+    """A field that the stored rows lack is zero."""
+    stored = arrays.get(name, np.empty(0, dtype))
+    rows = np.zeros(len(stored), dtype)
+    rows[list(stored.dtype.names or ())] = stored
+    return rows
 
 
 def _short_name(event_type: str) -> bytes:

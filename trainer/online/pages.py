@@ -7,10 +7,11 @@ import numpy as np
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.metrics import log
 from rankq.shared.store.metrics.ledger import Ledger, LedgerPage
+from rankq.shared.store.metrics.served import Served
 from rankq.shared.store.releases import experiments
-from rankq.trainer.online import breakdowns, tally
-from rankq.trainer.online.joining import JOINED, among
-from rankq.trainer.online.served import Served
+from rankq.trainer.online import breakdowns, item_records, tally
+from rankq.trainer.online.joining import JOINED, among, stored_rows
+from rankq.trainer.online.looks import LookModel
 
 DAY = 86_400
 # An outcome can join a request for this long, and while it is among this many of the newest.
@@ -26,7 +27,7 @@ def served(ledger: Ledger, page: LedgerPage) -> Served:
 
 
 def joined(ledger: Ledger, page: LedgerPage) -> Array:
-    return ledger.read(page.number, "joined").get("rows", np.empty(0, JOINED))
+    return stored_rows(ledger.read(page.number, "joined"), "rows", JOINED)
 
 
 def users(ledger: Ledger, page: LedgerPage) -> Array:
@@ -34,14 +35,17 @@ def users(ledger: Ledger, page: LedgerPage) -> Array:
 
 
 def tally_stale(ledger: Ledger) -> None:
-    for page in ledger.open_pages():
-        if page.stale:
+    stale = [page for page in ledger.open_pages() if page.stale]
+    if stale:
+        looks = LookModel(ledger)
+        for page in stale:
             lists, outcomes = served(ledger, page), joined(ledger, page)
             ledger.write_page(
                 replace(page, stale=False),
                 tally=tally.count(lists, outcomes, page.day),
                 exposure=breakdowns.by_item(lists, outcomes),
                 users={"rows": breakdowns.by_user(lists, outcomes)},
+                **item_records.parts(page, lists, outcomes, looks),
             )
 
 

@@ -6,20 +6,43 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from rankq.shared.contract.feedback import LiveRates
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics import log, rates
 from rankq.shared.store.metrics.ledger import Ledger, consistently
+from rankq.shared.store.numbering import ITEMS
 from rankq.shared.store.releases import experiments
 from rankq.trainer.online import breakdowns, job, pages, tally
 from rankq.trainer.online.verdict import Verdict, judge
 
 Figures = dict[str, Any]  # docs/metrics.md defines each. One with nothing to average over is None.
 
+_MOST_FOUND = 20
 _COUNTS = (
     *("requests", "impressions", "clicks", "inferred_clicks", "conversions", "inferred_conversions"),
     *("other_outcomes", "fallbacks", "graded_lists"),
 )
+
+
+class TrialFigures(BaseModel):
+    """Over the recent lists, whatever the period. A win is a click or a like, and a conversion is two."""
+
+    impressions: int
+    wins: int
+    cost: float  # what other items won in as many such places, less `wins`
+    items_tried: int
+    items_found: int  # those that went on to do as well as what is usually shown
+    found: list[str]  # the best of them
+
+    @property
+    def words(self) -> str:
+        against = f"{abs(self.cost):,.0f} {'fewer' if self.cost > 0 else 'more'} than other items there"
+        named = f", such as {', '.join(self.found[:5])}" if self.found else ""
+        return (
+            f"Trials gave {self.items_tried:,} items {self.impressions:,} places, and won {self.wins:,} "
+            f"clicks and conversions: {against}. They found {self.items_found:,} that do well{named}."
+        )
 
 
 class Summary(BaseModel):
@@ -37,10 +60,14 @@ class Summary(BaseModel):
     unmatched_outcomes: int
     dropped_entries: int
     experiment: Verdict | None
+    trials: TrialFigures | None
+    looks: dict[str, list[float]]  # by placement: the chance of a look at the first positions
 
 
 def summarise(store: Store, since: float | None = None, until: float | None = None) -> Summary:
     """Of the counted requests from `since` up to, but not at, `until`."""
+
+    live = rates.read(store)
 
     def read(ledger: Ledger) -> Summary:
         total = _total(ledger, -math.inf if since is None else since, math.inf if until is None else until)
@@ -64,6 +91,11 @@ def summarise(store: Store, since: float | None = None, until: float | None = No
             unmatched_outcomes=unmatched,
             dropped_entries=dropped,
             experiment=verdict(ledger),
+            trials=_trials(store, live),
+            looks={
+                name: [round(look, 3) for look in own[: tally.POSITIONS].tolist()]
+                for name, own in live.curves.items()
+            },
         )
 
     return consistently(store, read)
@@ -81,6 +113,21 @@ def verdict(ledger: Ledger) -> Verdict | None:
             if sum(map(len, parts[1:])) > len(parts[0]) + 1_000_000:
                 parts = [breakdowns.fold_users(np.concatenate(parts))]
     return judge(experiment, breakdowns.fold_users(np.concatenate(parts)))
+
+
+def _trials(store: Store, live: LiveRates) -> TrialFigures | None:
+    if not live.trials.any():
+        return None
+    found = np.flatnonzero((live.trials > 0) & live.is_found())
+    ids = ITEMS.names(store) if len(found) else []
+    return TrialFigures(
+        impressions=round(live.trials.sum(dtype=float)),
+        wins=round(live.trial_wins),
+        cost=round(live.displaced_wins - live.trial_wins, 1),
+        items_tried=int(np.count_nonzero(live.trials)),
+        items_found=len(found),
+        found=[ids[number] for number in found[np.argsort(-live.wins[found], kind="stable")[:_MOST_FOUND]]],
+    )
 
 
 def _total(ledger: Ledger, since: float, until: float) -> tally.Tally:

@@ -8,10 +8,10 @@ import numpy as np
 
 from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics.served import Served
 from rankq.shared.store.packing import Arrays, from_texts, to_texts
 from rankq.trainer.evaluation import formulas
 from rankq.trainer.online.joining import among
-from rankq.trainer.online.served import Served
 
 POSITIONS = 20  # later ones are counted together
 RANKING = {
@@ -77,18 +77,18 @@ class Tally:
         return np.pad(shown, (0, len(self.items) - len(shown)))
 
 
-def _means(joined: Array, meaning: Meaning) -> Array:
+def means(joined: Array, *meanings: Meaning) -> Array:
     types, number = np.unique(joined["type"], return_inverse=True)
-    return np.array([meaning_of(name.decode(errors="ignore")) is meaning for name in types], bool)[number]
+    return np.array([meaning_of(name.decode(errors="ignore")) in meanings for name in types], bool)[number]
 
 
 def is_click(joined: Array) -> Array:
-    return _means(joined, Meaning.CLICK)
+    return means(joined, Meaning.CLICK)
 
 
 def is_conversion(joined: Array) -> Array:
     """A return, which has a negative value, is none."""
-    return _means(joined, Meaning.PURCHASE) & (joined["value"] >= 0)
+    return means(joined, Meaning.PURCHASE) & (joined["value"] >= 0)
 
 
 def count(served: Served, joined: Array, day: int, included: Array | None = None) -> Arrays:

@@ -7,9 +7,9 @@ import numpy as np
 from rankq.shared.contract.errors import CorruptRelease, NoRelease
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics.served import Served
 from rankq.shared.store.metrics.tallies import KnownItems
 from rankq.shared.store.releases import releases
-from rankq.trainer.online.served import Served
 
 
 class TrainingCounts:

@@ -50,6 +50,8 @@ def write_online(path: Path, summary: Summary, title: str) -> None:
     if overall["requests"]:
         listed += tables.by_group(summary, tables.ALL)
         notes += [tables.INFERRED, tables.WHOLE_LISTS]
+    if summary.trials:
+        notes.insert(0, summary.trials.words)
     _write(
         path,
         title=" · ".join([title, *period]),

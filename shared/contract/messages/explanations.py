@@ -26,15 +26,16 @@ class ExplainedItem(ScoredItem):
 
     title: str | None
     position: int
-    model_score: float  # before any boost
+    model_score: float  # before feedback and boosts
     history: list[Lead]
     baseline: float
     contributions: list[Contribution]  # the largest first
+    feedback: list[str]  # what the user's and others' responses did to it
     rules: list[str]  # those that moved it
 
 
 Status = Literal[
-    "unknown", "unavailable", "disliked", "seen", "filtered", "not recalled", "ranked", "recommended"
+    "unknown", "unavailable", "disliked", "seen", "filtered", "sank", "not recalled", "ranked", "recommended"
 ]
 
 

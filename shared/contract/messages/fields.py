@@ -42,6 +42,7 @@ def _unix_seconds(value: object) -> object:
 Id = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_ID), BeforeValidator(_digits)]
 Time = Annotated[float, Field(ge=-LAST_TIME, le=LAST_TIME), BeforeValidator(_unix_seconds)]
 ModelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Placement = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
 EventType = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
 

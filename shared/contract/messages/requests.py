@@ -11,6 +11,7 @@ from rankq.shared.contract.messages.fields import (
     Id,
     Message,
     ModelName,
+    Placement,
     Time,
 )
 from rankq.shared.contract.messages.records import RecentEvent
@@ -22,6 +23,7 @@ class Request(Message):
     user_id: Id | None = None
     n: int = Field(10, ge=1, le=MOST_RESULTS)
     shown: bool = True
+    placement: Placement | None = None  # where the list is shown
 
     def without_user(self) -> Self:
         return self.model_copy(update={"user_id": None})

@@ -29,8 +29,18 @@ class ItemJson(TypedDict):
     channels: tuple[str, ...]
 
 
+class Trace(NamedTuple):
+    """What showing a list leaves behind to learn from."""
+
+    impressions: bytes  # for the user's record; empty for a reload
+    depth: int  # how many items earlier pages held
+    legend: bytes  # the names of `columns`, as JSON
+    columns: bytes  # int8[items, names]
+
+
 class Answer(NamedTuple):
     """The part of a `Result` that scoring decides."""
 
     items: list[ItemJson]
     cursor: str | None = None
+    trace: Trace | None = None

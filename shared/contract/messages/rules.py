@@ -109,6 +109,7 @@ class Rules(Message):
         None
     )
     caps: dict[str, Count] | None = Field(None, max_length=MOST_CONDITIONS)
+    trials: float | None = Field(None, ge=0, le=1)  # the most lists, as a share, that try a new item
     cursor: str | None = Field(None, max_length=6 * MOST_PAGED)
     use_defaults: bool | None = None  # False sets the model's default rules aside
 

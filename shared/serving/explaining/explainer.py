@@ -11,11 +11,13 @@ from rankq.shared.contract.messages.requests import ExplainRequest
 from rankq.shared.contract.messages.rules import Boost
 from rankq.shared.contract.release import EventRelease
 from rankq.shared.numeric.bitset import contains
-from rankq.shared.ranking.ranker import Ranker, ScoredCandidates, rounded
+from rankq.shared.ranking.ranker import rounded
 from rankq.shared.serving.batch import RequestBatch
 from rankq.shared.serving.explaining.contributions import contributions
 from rankq.shared.serving.explaining.leads import leads
+from rankq.shared.serving.explaining.responses import feedback_lines
 from rankq.shared.serving.page import Page
+from rankq.shared.serving.personal_scoring import LiveView, PersonalScorer, Scored
 from rankq.shared.serving.rules.planning import Filter
 
 _FILTERED = {
@@ -30,10 +32,11 @@ _FILTERED = {
 @dataclass
 class Explainer:
     release: EventRelease
-    ranker: Ranker
+    scorer: PersonalScorer
+    view: LiveView
     batch: RequestBatch  # of this request alone
     page: Page
-    rounds: list[ScoredCandidates]
+    rounds: list[Scored]
     channel_names: Callable[[int], tuple[str, ...]]
 
     def __post_init__(self) -> None:
@@ -52,20 +55,24 @@ class Explainer:
 
     def _described(self, rows: list[int], first_position: int) -> list[ExplainedItem]:
         page, pool, snapshot = self.page, self.page.pool, self.batch.snapshot
-        parts, first = {}, 0
-        for scored in self.rounds:
+        parts, responses, first = {}, dict[int, list[str]](), 0
+        for round_ in self.rounds:
+            scored = round_.found
             if own := [row - first for row in rows if 0 <= row - first < len(scored.scores)]:
-                found = contributions(self.release, self.ranker, snapshot, scored, own)
+                found = contributions(self.release, self.scorer.ranker, snapshot, scored, own)
                 parts.update({first + row: part for row, part in zip(own, found, strict=True)})
+                responses |= {
+                    first + row: [*feedback_lines(self.scorer, self.view, round_, row)] for row in own
+                }
             first += len(scored.scores)
         history = {}
         if listed := list(parts):
             led = leads(
-                snapshot, page.index, self.rounds[0].queries, pool.items[listed], pool.channels[listed]
+                snapshot, page.index, self.rounds[0].found.queries, pool.items[listed], pool.channels[listed]
             )
             history = dict(zip(listed, led, strict=True))
         scores, item_ids = rounded(page.scores()), page.item_ids(self._items)
-        model_scores = rounded(np.concatenate([scored.model_scores for scored in self.rounds]))
+        model_scores = rounded(np.concatenate([scored.found.model_scores for scored in self.rounds]))
         return [
             ExplainedItem(
                 item_id=item_ids[row],
@@ -77,6 +84,7 @@ class Explainer:
                 history=history.get(row, []),
                 baseline=round(parts[row][0], 6) if row in parts else 0,
                 contributions=parts[row][1] if row in parts else [],
+                feedback=responses.get(row, []),
                 rules=list(self._moves(row)),
             )
             for position, row in enumerate(rows, first_position)
@@ -128,6 +136,8 @@ class Explainer:
             return verdict("disliked", "The user disliked it or rated it low, and has not liked it since.")
         if not contains(eligible, item):
             return verdict("seen", "The user has had it, and exclude_seen hides it.", "exclude_seen")
+        if index is page.index and not contains(self.scorer.recallable(self.batch)[0], item):
+            return verdict("sank", "The user has passed over it so often that it has made way for now.")
         reason = (
             f"No channel recalled it, so it was not among the {len(self._order):,} items that were scored."
         )

@@ -32,6 +32,7 @@ class Plan:
     boosts: list[tuple[Boost, Bytes]]
     pins: dict[str, int]
     caps: dict[str, Cap]
+    trials: float | None = None
 
     def over(self, defaults: "Plan") -> "Plan":
         """Rules add up. Of two on the same attribute or pinned item, the request's holds."""
@@ -45,6 +46,7 @@ class Plan:
             self.boosts + defaults.boosts,
             self.pins | defaults.pins | self.pins,  # the request's first, since they win a shared position
             defaults.caps | self.caps,
+            defaults.trials if self.trials is None else self.trials,
         )
 
 
@@ -97,6 +99,7 @@ class Planner:
             [(boost, reduce(np.bitwise_and, self._picked_by(boost))) for boost in rules.boosts or ()],
             rules.pins or {},
             {name: Cap(labels(name), most) for name, most in (rules.caps or {}).items()},
+            rules.trials,
         )
 
     def _picked_by(self, boost: Boost) -> Iterator[Bytes]:

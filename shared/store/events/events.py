@@ -11,7 +11,7 @@ from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages.records import Event
 from rankq.shared.numeric.arrays import Array, Offsets, offsets_of
 from rankq.shared.store import event_records, models, tombstones
-from rankq.shared.store.events import appending, histories, users
+from rankq.shared.store.events import appending, histories, impressions, users
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
@@ -67,14 +67,16 @@ def read_histories(store: Store, user_ids: Sequence[str]) -> tuple[list[History]
     pipe.execute_command("HMGET", histories.older_key(store), *user_ids)
     pipe.execute_command("HMGET", users.key(store), *user_ids)
     pipe.execute_command("SMISMEMBER", tombstones.key(store), *map(tombstones.member, user_ids))
+    shown = impressions.key(store, "")
+    pipe.execute_command("MGET", *[shown + user_id for user_id in user_ids])
     pipe.execute_command("HMGET", models.state_key(store), *catalogue.VERSION_FIELDS)
     blobs, *columns, version = pipe.execute()
     blobs = [blob or b"" for blob in blobs]
     events = histories.live_events(*blobs).tobytes()
     bounds = accumulate([histories.live_count(blob) * EVENT.itemsize for blob in blobs], initial=0)
     return [
-        History(events[start:end], older or b"", fields and orjson.loads(fields), bool(gone))
-        for (start, end), older, fields, gone in zip(pairwise(bounds), *columns, strict=True)
+        History(events[start:end], older or b"", fields and orjson.loads(fields), bool(gone), rows or b"")
+        for (start, end), older, fields, gone, rows in zip(pairwise(bounds), *columns, strict=True)
     ], catalogue.version_of(version)
 
 

@@ -22,7 +22,7 @@ from rankq.shared.store.packing import Arrays, pack
 
 Value = TypeVar("Value")
 
-JOINS = "joins"  # the one record that is not a page: what waits to be joined
+JOINS = "joins"  # the one record that is not a page: what waits to be joined, and the live rates
 _READ_ENTRIES = 500
 _TURN_SECONDS = 5
 
@@ -163,7 +163,11 @@ class Ledger:
             self.pages[page.number] = page
 
     def _key(self, name: int | str) -> str:
-        return self.store.key("metrics", str(name))
+        return record_key(self.store, name)
+
+
+def record_key(store: Store, name: int | str) -> str:
+    return store.key("metrics", str(name))
 
 
 def consistently(store: Store, work: Callable[[Ledger], Value]) -> Value:

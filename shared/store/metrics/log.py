@@ -5,13 +5,14 @@ once for a run of entries that share it. User and request ids appear only as pse
 """
 
 import struct
+from binascii import b2a_base64
 from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
 import orjson
 
-from rankq.shared.contract.messages.results import ItemJson
+from rankq.shared.contract.messages.results import ItemJson, Trace
 from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
@@ -98,13 +99,23 @@ def served_entry(
     latency: float | None = None,
     at: float | None = None,
     fallback: bool = False,
+    placement: str | None = None,
+    trace: Trace | None = None,
 ) -> bytes:
     """`latency` is in seconds from enqueueing. Without `at`, the time is Redis's when it is appended."""
     header, masks = _channel_masks(items)
     user = NOBODY if user_id is None else pseudonym(user_id)
     head = SERVED_HEAD.pack(pseudonym(request_id), user, -1.0 if latency is None else max(latency, 0.0))
     ids = [item["item_id"] for item in items]
-    return header + head + orjson.dumps((release, ids, masks, at, int(fallback)))
+    depth, columns = 0, ""
+    if trace:
+        header = header[:-1] + b"\t" + trace.legend + b"\n"
+        depth, columns = trace.depth, b2a_base64(trace.columns, newline=False).decode()
+    return (
+        header
+        + head
+        + orjson.dumps((release, ids, masks, at, int(fallback), placement or "", depth, columns))
+    )
 
 
 def outcome_entry(

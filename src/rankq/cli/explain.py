@@ -46,7 +46,7 @@ def explain(
 
 def _print_item(item: "ExplainedItem") -> None:
     out.print()
-    boosted = f", {item.model_score:.3g} before boosts" if item.score != item.model_score else ""
+    boosted = f", {item.model_score:.3g} from the ranker" if item.score != item.model_score else ""
     _line(f"{item.position}. {_named(item.item_id, item.title)}, score {item.score:.3g}{boosted}", "bold")
     sections = {
         "channels": [", ".join(item.channels)],
@@ -58,6 +58,7 @@ def _print_item(item: "ExplainedItem") -> None:
             f"{part.contribution:+.2f}  {part.feature} = {_number(part.value)}"
             for part in item.contributions[:_FEATURES]
         ],
+        "feedback": item.feedback,
         "rules": item.rules,
     }
     for heading, lines in sections.items():

@@ -74,6 +74,8 @@ def print_summary(summary: "Summary", in_full: bool = True) -> None:
             for table in pair:
                 print_table(*table)
         out.print(tables.INFERRED, tables.WHOLE_LISTS, sep="\n", soft_wrap=True)
+    if summary.trials:
+        out.print(printable(summary.trials.words), soft_wrap=True)
     if summary.experiment:
         print_verdict(summary.experiment)
     for line in (*summary.warnings, summary.conclusion):

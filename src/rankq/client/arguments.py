@@ -24,6 +24,7 @@ class DefaultRuleArguments(TypedDict, total=False):
     boosts: Iterable[Boost | Fields] | Mapping[Any, float] | None
     pins: str | Iterable[AnyId] | Mapping[Any, int] | None
     caps: Mapping[str, int] | None
+    trials: float | None
 
 
 class _RuleArguments(DefaultRuleArguments, total=False):
@@ -35,6 +36,7 @@ class _RequestArguments(TypedDict, total=False):
     model: str
     n: int
     shown: bool
+    placement: str | None
 
 
 class RankArguments(_RequestArguments, total=False):

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from uuid import uuid4
 
+import numpy as np
+
 from rankq.shared.contract.errors import InvalidInput, JobFailed, StorageError
+from rankq.shared.contract.feedback import IMPRESSION, POSITIONS, USUAL_LOOKS
 from rankq.shared.contract.grading import Grading
 from rankq.shared.contract.history import History
 from rankq.shared.contract.messages import calls
@@ -17,12 +20,13 @@ from rankq.shared.contract.messages.results import ItemJson, Result, ScoredItem
 from rankq.shared.serving.eligibility import Eligibility, RuledRequest
 from rankq.shared.serving.rules import default_rules
 from rankq.shared.serving.shortlist import Shortlist
-from rankq.shared.store import connection, lists
+from rankq.shared.store import connection, delivery, lists
 from rankq.shared.store.events.events import read_histories
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
+from rankq.shared.store.numbering import ITEMS
 from rankq.shared.store.releases import experiments, releases
 
 _SPARE = 50  # hot items beyond n that a fallback tries before it reads them all
@@ -73,9 +77,8 @@ def latest(store: Store, user_id: str) -> Result | None:
     request = ScoreRequest(user_id=user_id, n=max(len(result.items), 1))
     _Sieve(store, request, result.release).sift(result)
     if not stored.shown:
-        entry = log.served_entry(result.request_id, user_id, result.release, _as_logged(result))
         with _unless_full(store):
-            lists.mark_shown(store, user_id, stored, entry)
+            delivery.write_on_first_read(store, user_id, stored, _shown(store, request, result))
     return result
 
 
@@ -112,10 +115,8 @@ def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
         fallback="stored" if stored else "hot",
     )
     if request.shown:
-        at = request.at if isinstance(request, ScoreRequest) else None
-        shown = result.request_id, request.user_id, result.release, _as_logged(result)
         with _unless_full(store):
-            log.append(store, "served", [log.served_entry(*shown, latency=waited, at=at, fallback=True)])
+            delivery.write(store, [_shown(store, request, result, waited)])
     return result
 
 
@@ -141,5 +142,27 @@ def _unless_full(store: Store) -> Iterator[None]:
         yield
 
 
-def _as_logged(result: Result) -> list[ItemJson]:
-    return [{"item_id": i.item_id, "score": i.score, "channels": tuple(i.channels)} for i in result.items]
+def _shown(
+    store: Store, request: RuledRequest, result: Result, waited: float | None = None
+) -> delivery.Delivery:
+    """The traces of a list that no worker saw being shown. `waited` is given for a fallback."""
+    items: list[ItemJson] = [
+        {"item_id": i.item_id, "score": i.score, "channels": tuple(i.channels)} for i in result.items
+    ]
+    at, rows = None, np.zeros(0, IMPRESSION)
+    if isinstance(request, ScoreRequest):
+        at = request.at
+        if request.user_id is not None and not request.cursor:
+            numbers = np.array(ITEMS.find(store, [item.item_id for item in result.items[:POSITIONS]]))
+            rows = np.zeros(len(numbers), IMPRESSION)
+            rows["time"], rows["item"], rows["look"] = (
+                time.time() if at is None else at,
+                numbers,
+                USUAL_LOOKS[: len(rows)],
+            )
+            rows = rows[numbers >= 0]
+    shown = result.request_id, request.user_id, result.release, items
+    entry = log.served_entry(
+        *shown, latency=waited, at=at, fallback=bool(result.fallback), placement=request.placement
+    )
+    return delivery.Delivery(b"", request.user_id, log_entry=entry, impressions=rows.tobytes())

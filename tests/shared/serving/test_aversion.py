@@ -52,5 +52,13 @@ def test_items_like_a_disliked_one_sink(model, trained):
     assert np.mean(moves) > 5
 
 
+def test_a_like_dated_ahead_lifts_no_dislike(model):
+    events = [
+        {"item_id": "i7", "timestamp": END + 3_600},
+        {"item_id": "i7", "type": "hide", "timestamp": END},
+    ]
+    assert "i7" not in model.ids("u1", n=120, events=events)
+
+
 def test_impressions_change_no_score(model):
     assert scores(model, "u1", *[("i77", "impression")] * 8) == scores(model, "u1")

@@ -28,7 +28,7 @@ def share_of_lists(rows, item):
     return np.mean([item in own for own in lists(store, fit(store)[0], [*USERS, "visitor"])])
 
 
-@pytest.mark.parametrize(("item", "cover"), [(OBSCURE, 0), ("made up", 0), (OBSCURE, 5)])
+@pytest.mark.parametrize(("item", "cover"), [(OBSCURE, 0), ("made up", 0), (OBSCURE, 5), (OBSCURE, 14)])
 def test_sixty_new_accounts_reach_under_five_percent_of_lists(item, cover):
     assert share_of_lists(accounts(item, cover), item) < 0.05
 

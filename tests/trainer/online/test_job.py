@@ -43,7 +43,10 @@ def comparable(store):
     exposure = tallies.item_exposure(store)
     sums = exposure.impressions.sum(), exposure.clicks.sum()
     assert sums == (summary.overall["impressions"], summary.overall["clicks"])
-    return summary.model_dump(exclude={"model": True, "experiment": {"experiment"}})
+    # Looks and trials are read from the open pages, and are not sums of the log.
+    return summary.model_dump(
+        exclude={"model": True, "looks": True, "trials": True, "experiment": {"experiment"}}
+    )
 
 
 def test_the_figures_do_not_depend_on_when_or_how_often_the_job_runs(store, small_steps):

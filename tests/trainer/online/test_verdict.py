@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.experiments import first_winner
+from rankq.shared.store.metrics import served
 from rankq.shared.store.releases import experiments
-from rankq.trainer.online import served
 from rankq.trainer.online.breakdowns import USER
 from rankq.trainer.online.verdict import judge
 from tests.support.served_log import act, figures, serve

@@ -1,9 +1,10 @@
 """Served lists as columns: decoded from the log, and kept in a page so that outcomes can join them."""
 
+from binascii import a2b_base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Self
 
 import numpy as np
@@ -28,10 +29,14 @@ REQUEST = np.dtype(
         ("training_items", "<i4"),
         ("arm", "<i4"),  # see `mark_arms`
         ("fallback", "?"),
+        ("placement", "<i4"),
+        ("depth", "<i4"),  # how many items earlier pages held
+        ("traced", "?"),  # whether its impressions have `columns`
     ]
 )
 HANDOVER_SECONDS = 60.0  # that workers have to take up an experiment and load its release
 _HEAD = np.dtype([("key", "<i8"), ("user", "<i8"), ("latency", "<f4")])
+_DEFAULTS = [None] * 5 + ["", 0, ""]  # an entry may end before the later fields
 _FOR_JOINING = ("key", "user", "time", "size")
 
 
@@ -51,14 +56,17 @@ class Served:
     uses: Ints  # the item's events in the release's training data, or -1 where that is unknown
     releases: list[str]
     channel_names: list[str]
+    placements: list[str]
+    columns: dict[str, Array]  # int8 by impression: see `contract.feedback`
 
     @classmethod
     def decode(cls, entries: Sequence[Entry], items: ItemKeys) -> Self:
         cut = log.SERVED_HEAD.size
         heads = np.frombuffer(b"".join([entry.body[:cut] for entry in entries]), _HEAD)
         bodies = orjson.loads(b"[%s]" % b",".join([entry.body[cut:] for entry in entries]))
-        release, lists, masks, at, fallback = zip(*bodies, strict=True)
-        releases, names, headers = _Numbering(), _Numbering(), _Numbering()
+        whole = (body + _DEFAULTS[len(body) :] for body in bodies)
+        release, lists, masks, at, fallback, placement, depth, traces = zip(*whole, strict=True)
+        releases, names, headers, placements = _Numbering(), _Numbering(), _Numbering(), _Numbering()
 
         requests = np.zeros(len(entries), REQUEST)
         requests[["key", "user", "latency"]] = heads
@@ -67,32 +75,49 @@ class Served:
         requests["time"] = np.where(np.isnan(given), requests["logged"], given)
         requests["size"] = list(map(len, lists))
         requests["release"] = releases.of(release)
-        requests["fallback"] = fallback
+        requests["fallback"], requests["placement"], requests["depth"] = (
+            fallback,
+            placements.of(placement),
+            depth,
+        )
+        requests["traced"] = list(map(bool, traces))
 
         item = items.of(chain.from_iterable(lists))
         channels = np.fromiter(chain.from_iterable(masks), np.uint64, len(item))
-        header = np.repeat(headers.of(entry.header.decode() for entry in entries), requests["size"])
-        for legend, number in headers.items():
-            channels[header == number] = _move_bits(
-                channels[header == number], names.of(orjson.loads(legend))
+        header, columns = headers.of(entry.header.decode() for entry in entries), dict[str, Array]()
+        for legends, number in headers.items():
+            own, (legend, _, column_names) = (
+                np.repeat(header == number, requests["size"]),
+                legends.partition("\t"),
             )
+            channels[own] = _move_bits(channels[own], names.of(orjson.loads(legend)))
+            if column_names and own.any():
+                packed = b"".join(map(a2b_base64, compress(traces, (header == number).tolist())))
+                table = np.frombuffer(packed, np.int8).reshape(own.sum(), -1)
+                for name, column in zip(orjson.loads(column_names), table.T, strict=True):
+                    columns.setdefault(name, np.zeros(len(item), np.int8))[own] = column
         uses = np.full(len(item), -1, np.int32)
-        return cls(requests, item, channels, uses, list(releases), list(names))
+        return cls(requests, item, channels, uses, list(releases), list(names), list(placements), columns)
 
     @classmethod
     def from_parts(cls, lists: Arrays, details: Arrays) -> Self:
-        columns = {**lists, **details}
+        stored = {**lists, **details}
         requests = np.zeros(len(lists["key"]), REQUEST)
         for name in REQUEST.names or ():
-            requests[name] = columns[name]
+            requests[name] = stored.get(name, 0)
         texts = to_texts(details["releases"]), to_texts(details["channel_names"])
-        return cls(requests, lists["item"], details["channels"], details["uses"], *texts)
+        placements = to_texts(details["placements"]) if "placements" in details else [""]
+        columns = {name.removeprefix("/"): array for name, array in details.items() if name.startswith("/")}
+        return cls(requests, lists["item"], details["channels"], details["uses"], *texts, placements, columns)
 
     def parts(self) -> dict[str, Arrays]:
         """`lists` is all that joining has to load."""
         details = {name: self.requests[name] for name in REQUEST.names or ()}
         lists = {name: details.pop(name) for name in _FOR_JOINING} | {"item": self.item}
         details |= {"releases": from_texts(self.releases), "channel_names": from_texts(self.channel_names)}
+        details |= {"placements": from_texts(self.placements)} | {
+            f"/{n}": own for n, own in self.columns.items()
+        }
         return {"lists": lists, "details": details | {"channels": self.channels, "uses": self.uses}}
 
     @cached_property
@@ -109,6 +134,20 @@ class Served:
         """By impression, the number of its request."""
         return np.repeat(np.arange(len(self.requests), dtype=np.int32), self.requests["size"])
 
+    @cached_property
+    def position(self) -> Ints:
+        """By impression, from 0, over all the pages of its list."""
+        starts = self.offsets[:-1] - self.requests["depth"]
+        return np.asarray(np.arange(len(self.item)) - starts[self.request_of], np.int32)
+
+    @cached_property
+    def askers(self) -> Array:
+        """By request: its user's pseudonym, or its own for a visitor's."""
+        return np.where(self.requests["user"] == log.NOBODY, self.requests["key"], self.requests["user"])
+
+    def column(self, name: str) -> Array:
+        return self.columns[name] if name in self.columns else np.zeros(len(self.item), np.int8)
+
     def select(self, chosen: Array) -> Self:
         """The requests where `chosen` is true."""
         if chosen.all():
@@ -120,13 +159,15 @@ class Served:
             item=self.item[shown],
             channels=self.channels[shown],
             uses=self.uses[shown],
+            columns={name: column[shown] for name, column in self.columns.items()},
         )
 
     def then(self, later: "Served") -> "Served":
-        releases, names = _Numbering(), _Numbering()
-        releases.of(self.releases), names.of(self.channel_names)
+        releases, names, placements = _Numbering(), _Numbering(), _Numbering()
+        releases.of(self.releases), names.of(self.channel_names), placements.of(self.placements)
         added = later.requests.copy()
         added["release"] = releases.of(later.releases)[added["release"]]
+        added["placement"] = placements.of(later.placements)[added["placement"]]
         return Served(
             np.concatenate([self.requests, added]),
             np.concatenate([self.item, later.item]),
@@ -134,6 +175,8 @@ class Served:
             np.concatenate([self.uses, later.uses]),
             list(releases),
             list(names),
+            list(placements),
+            {name: np.append(self.column(name), later.column(name)) for name in self.columns | later.columns},
         )
 
     def mark_arms(self, experiment: Experiment) -> None:

@@ -1,0 +1,146 @@
+"""Scores a batch of requests for users: the ranker, then how served lists fared, objections and trials."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.contract.feedback import PASSED, LiveRates
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.shared.contract.release import EventRelease
+from rankq.shared.numeric.arrays import Bytes, Floats, Ints
+from rankq.shared.ranking.aversion import aversion
+from rankq.shared.ranking.feedback import FIRST_CHANNEL, Feedback, item_records
+from rankq.shared.ranking.passed_over import PassedOver, passed_over
+from rankq.shared.ranking.pipeline import Steering, candidates_with_features
+from rankq.shared.ranking.ranker import ScoredCandidates, ranker_of
+from rankq.shared.serving import trials
+from rankq.shared.serving.batch import PlannedRequest, RequestBatch
+from rankq.shared.serving.live_items import LiveItems
+from rankq.shared.signals.kit.per_item import first_eligible
+
+_OPTIMISM = 0.4  # with trials on, an item that nobody has seen scores this much more, in the log
+_PROVEN = 6  # items that a list recalls for their record alone
+_MOST_PROVEN = 200
+_LEAST_PROVEN = 0.4  # record
+_INLINE_SECONDS = 11.0  # before a request, within which its own events without a time lie
+_TURNED_DOWN = 0.7  # of its score
+
+
+class Scored(NamedTuple):
+    found: ScoredCandidates
+    feedback: Floats | None = None  # [Feedback.names, rows]
+    aversion: Floats | None = None  # [rows]
+
+    def feedback_of(self, q: int) -> Floats:
+        assert self.feedback is not None
+        first = self.found.candidates.offsets.item(q)
+        return self.feedback[:, first : first + len(self.found.of_query(q)[0])]
+
+
+class Records(NamedTuple):
+    """The live rates, made ready for scoring."""
+
+    rates: LiveRates
+    inputs: Floats
+    proven: Ints  # numbers, the best first
+
+    @classmethod
+    def of(cls, rates: LiveRates) -> "Records":
+        inputs = item_records(rates)
+        proven = np.flatnonzero(inputs[:, 0] > _LEAST_PROVEN)
+        order = np.argsort(-inputs[proven, 0], kind="stable")[:_MOST_PROVEN]
+        return cls(rates, inputs, proven[order].astype(np.int32))
+
+
+class LiveView(NamedTuple):
+    """The records beside one state of the catalogue."""
+
+    records: Records
+    proven: Ints  # indexes
+    pool: trials.TrialPool
+
+
+class PersonalScorer:
+    def __init__(self, release: EventRelease, live: LiveItems) -> None:
+        self.index, channels = live.index, live.snapshot.channels
+        self.ranker = ranker_of(release, live.snapshot)
+        self.feedback = Feedback(live.snapshot, release.settings.feedback)
+        self.records = Records.of(LiveRates())
+        self._trials = trials.Trials(release, live.index)
+        self._fitting = [
+            FIRST_CHANNEL + place for place, own in enumerate(channels) if own.similar_weight > 0.1
+        ]
+        self._view: tuple[tuple[int, int], LiveView] | None = None
+
+    def view(self) -> LiveView:
+        """Call it while the catalogue stands still."""
+        records, state = self.records, (self.index.catalogue.version, len(self.index.ids))
+        if self._view is None or self._view[0] != state or self._view[1].records is not records:
+            proven = self.index.of_numbers(records.proven)
+            self._view = state, LiveView(records, proven[proven >= 0], self._trials.pool(records.rates))
+        return self._view[1]
+
+    def score(self, batch: RequestBatch, view: LiveView, beside: Ints | None) -> Scored:
+        queries, snapshot, passed = batch.queries(), batch.snapshot, self._passed_over(batch)
+        recallable, lists = self.feedback.recallable(queries, passed), []
+        shares = np.array(
+            [trials.USUAL_SHARE if t.plan.trials is None else t.plan.trials for t in batch.tasks], np.float32
+        )
+        if len(view.proven):
+            lists.append((first_eligible(view.proven, recallable, _PROVEN), snapshot.hot_bit))
+        if trying := beside is None and len(view.pool.items):
+            users = list(map(_trial_key, batch.tasks))
+            draws = trials.Draws(shares * np.array(users, bool), trials.seeds(users, passed.visit))
+            lists.append((trials.sample(view.pool.items, draws, recallable), trials.BIT))
+        steering = Steering(recallable, lists)
+        candidates, columns = candidates_with_features(snapshot, queries, *batch.demands(), beside, steering)
+        model_scores = self.ranker.score(columns, candidates.offsets)
+        table = self.feedback.live_inputs(
+            queries, candidates, passed, view.records.inputs, self.index.numbers
+        )
+        optimism = np.float32(_OPTIMISM) * (shares > 0)
+        scores = self.feedback.score(
+            table, ScoredCandidates(queries, candidates, columns, model_scores, model_scores), optimism
+        )
+        factors = (
+            aversion(snapshot, queries, candidates, batch.objections) if len(batch.objections.item) else None
+        )
+        if factors is not None:
+            scores *= factors
+        if trying:
+            trials.promote(view.pool.members, draws, candidates, self._fit(table, factors), scores)
+        rows = len(scores) - (0 if beside is None else len(beside))
+        return Scored(
+            ScoredCandidates(queries, candidates, columns, model_scores[:rows], scores[:rows]), table, factors
+        )
+
+    def recallable(self, batch: RequestBatch) -> Bytes:
+        return self.feedback.recallable(batch.queries(), self._passed_over(batch))
+
+    def _passed_over(self, batch: RequestBatch) -> PassedOver:
+        until = batch.spans.at - [_INLINE_SECONDS * _has_undated(task) for task in batch.tasks]
+        return passed_over([task.history.impressions for task in batch.tasks], batch.spans, until, self.index)
+
+    def _fit(self, table: Floats, factors: Floats | None) -> Floats:
+        """How like the user's history each candidate is, by the channel that finds it most so."""
+        fit: Floats = table[self._fitting].max(axis=0, initial=0)
+        fit[table[PASSED] > 0] = -1
+        if factors is not None:
+            fit[factors < _TURNED_DOWN] = -1
+        return fit
+
+
+def _has_undated(task: PlannedRequest) -> bool:
+    events = getattr(task.request, "events", None)
+    return bool(events) and any(event.timestamp is None for event in events or ())
+
+
+def _trial_key(task: PlannedRequest) -> int:
+    """What tells the list's user from others, or 0 if the list takes no trial."""
+    request = task.request
+    assert isinstance(request, ScoreRequest)
+    if request.n < trials.SHORTEST_LIST or request.cursor or request.candidates is not None:
+        return 0
+    name = request.user_id or (request.events[-1].item_id if request.events else None)
+    return 0 if name is None else zlib.crc32(name.encode()) + 1

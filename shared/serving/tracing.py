@@ -1,0 +1,73 @@
+"""What showing each list of a batch leaves behind: the user's impressions, and the inputs for the log."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.contract.feedback import IMPRESSION, POSITIONS, RELOAD, STEPS, LiveRates
+from rankq.shared.contract.messages.results import Trace
+from rankq.shared.numeric.arrays import Array, Floats, Ints, Offsets, Times
+from rankq.shared.numeric.kernel import kernel
+
+
+class ShownRows(NamedTuple):
+    """List q holds rows[offsets[q]:offsets[q + 1]] of a feedback table. Unlisted items lie past its end."""
+
+    offsets: Offsets  # [lists + 1]
+    rows: Ints
+    numbers: Array  # of the rows' items
+    at: Times  # [lists]
+    depth: int
+
+
+def traces(
+    table: Floats, legend: bytes, shown: ShownRows, placements: Sequence[str | None], rates: LiveRates
+) -> list[Trace]:
+    distinct = {name: place for place, name in enumerate(dict.fromkeys(placements))}
+    curves, curve_of = (
+        np.array([rates.looks_in(name) for name in distinct]),
+        np.array([distinct[name] for name in placements]),
+    )
+    columns, impressions = (
+        np.zeros((len(shown.rows), len(table)), np.int8),
+        np.zeros(len(shown.rows), IMPRESSION),
+    )
+    sizes = _fill(table, shown, curves, curve_of, columns, impressions).tolist()
+    logged, remembered, width, size = (
+        columns.tobytes(),
+        impressions.tobytes(),
+        len(table),
+        IMPRESSION.itemsize,
+    )
+    offsets = shown.offsets.tolist()
+    return [
+        Trace(
+            remembered[start * size : (start + count) * size],
+            shown.depth,
+            legend,
+            logged[start * width : end * width],
+        )
+        for start, end, count in zip(offsets, offsets[1:], sizes, strict=False)
+    ]
+
+
+@kernel
+def _fill(
+    table: Floats, shown: ShownRows, curves: Floats, curve_of: Offsets, columns: Array, impressions: Array
+) -> Offsets:
+    """Each list's impressions go to the start of its own rows. Returns how many each has."""
+    offsets, rows, numbers, at, depth = shown
+    sizes = np.zeros(len(at), np.int64)
+    for q in range(len(at)):
+        for place in range(offsets[q], offsets[q + 1]):
+            if rows[place] >= table.shape[1]:
+                continue
+            for name in range(len(table)):
+                columns[place, name] = min(max(np.rint(table[name, rows[place]] * STEPS), -127), 127)
+            if place - offsets[q] < POSITIONS and not table[RELOAD, rows[place]]:
+                own = impressions[offsets[q] + sizes[q]]
+                own["time"], own["item"] = at[q], numbers[place]
+                own["look"] = curves[curve_of[q], min(depth + place - offsets[q], POSITIONS - 1)]
+                sizes[q] += 1
+    return sizes

@@ -1,0 +1,103 @@
+"""Fits the weights of the feedback stage to served lists, on their inputs as the workers logged them.
+
+It is a Poisson regression of wins, in which every position of every placement has a rate of its own. So no
+input is credited with what a position gave.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from rankq.shared.contract.feedback import INPUTS, OUTPUTS, POSITIONS, PRIOR, STEPS
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics.rates import GradedLists
+from rankq.shared.store.metrics.served import Served
+
+MOST_IMPRESSIONS = 500_000
+_FEWEST_WINS = 150
+_FEWEST_USERS = 30  # who won
+_LISTS_PER_USER = 100
+_CHECKED = 0.25  # the latest share of the lists, on which the fit must beat the prior
+_RIDGE = 6.0  # towards the prior
+# Being shown must never be a reason to be shown, and the ranker keeps a say about what was not shown.
+_BOUNDS = {
+    "ranker": (0.25, 1.5),
+    "record": (0.25, 1.5),
+    "passed over lately": (-5, 0),
+    "passed over": (-5, 0),
+}
+_OTHER_BOUNDS = (-2.0, 2.0)
+
+
+class FittedFeedback(NamedTuple):
+    weights: dict[str, float] | None  # None keeps the prior
+    note: str
+
+
+class _Examples(NamedTuple):
+    inputs: Array  # [impressions, names]
+    wins: Array
+    slot: Array  # a placement and a position
+    time: Array
+
+    def take(self, rows: Array) -> "_Examples":
+        return _Examples(*(column[rows] for column in self))
+
+
+def fit_feedback(lists: GradedLists) -> FittedFeedback:
+    served, wins = lists
+    names = [*INPUTS, *sorted(served.columns.keys() - {*INPUTS, *OUTPUTS})]
+    rows = np.flatnonzero(
+        _within_ration(served)[served.request_of] & ((served.column("reload") == 0) | (wins > 0))
+    )
+    requests = served.requests[served.request_of[rows]]
+    winners = served.askers[served.request_of[rows[wins[rows] > 0]]]
+    if len(winners) < _FEWEST_WINS or len(np.unique(winners)) < _FEWEST_USERS:
+        return FittedFeedback(None, f"Served lists have {len(winners):,} clicks, too few to learn from yet.")
+    examples = _Examples(
+        np.column_stack([served.column(name)[rows] for name in names]) / STEPS,
+        wins[rows].astype(np.float64),
+        requests["placement"] * POSITIONS + served.position[rows].clip(max=POSITIONS - 1),
+        requests["time"],
+    )
+    prior = np.array([PRIOR.get(name, 0.0) for name in names])
+    bounds = Bounds(*np.array([_BOUNDS.get(name, _OTHER_BOUNDS) for name in names]).T)
+    late = np.argsort(np.argsort(examples.time, kind="stable")) >= (1 - _CHECKED) * len(rows)
+    checked, tried = examples.take(late), _fit(examples.take(~late), prior, bounds)
+    gain = np.expm1((_loss(checked, prior)[0] - _loss(checked, tried)[0]) / max(checked.wins.sum(), 1))
+    source = f"{len(rows):,} served items with {len(winners):,} clicks"
+    if not gain > 0:
+        return FittedFeedback(None, f"Weights learnt from {source} did not beat the prior, which stays.")
+    weights = dict(zip(names, _fit(examples, prior, bounds).round(3).tolist(), strict=True))
+    main = ", ".join(f"{name} {weights[name]:+.2f}" for name in PRIOR)
+    return FittedFeedback(
+        weights,
+        f"Learnt from {source}: {main}. The latest clicks are {gain:.1%} likelier than under the prior.",
+    )
+
+
+def _within_ration(served: Served) -> Array:
+    """Whether each list is among its user's latest, so that a few accounts cannot set the weights."""
+    order = np.lexsort((-served.requests["time"], served.askers))
+    users, turn = served.askers[order], np.empty(len(order), np.int64)
+    turn[order] = np.arange(len(order)) - np.searchsorted(users, users)
+    return turn < _LISTS_PER_USER
+
+
+def _fit(examples: _Examples, prior: Array, bounds: Bounds) -> Array:
+    def penalised(weights: Array) -> tuple[float, Array]:
+        loss, slope = _loss(examples, weights)
+        return loss + _RIDGE / 2 * float((weights - prior) @ (weights - prior)), slope + _RIDGE * (
+            weights - prior
+        )
+
+    return minimize(penalised, prior, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-8).x
+
+
+def _loss(examples: _Examples, weights: Array) -> tuple[float, Array]:
+    """The negative log-likelihood with each slot's rate at its best, and its gradient."""
+    inputs, wins, slot, _ = examples
+    odds = np.exp((inputs @ weights).clip(-60, 60))
+    chances = odds / np.bincount(slot, odds)[slot]
+    return float(-wins @ np.log(chances)), (np.bincount(slot, wins)[slot] * chances - wins) @ inputs

@@ -1,0 +1,137 @@
+"""Each item's wins, against those expected from where and to whom it was shown."""
+
+import numpy as np
+
+from rankq.shared.contract.event_types import Meaning
+from rankq.shared.contract.feedback import POSITIONS, STEPS, USUAL_LOOKS, LiveRates
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics import rates
+from rankq.shared.store.metrics.ledger import Ledger, LedgerPage
+from rankq.shared.store.metrics.served import Served
+from rankq.shared.store.metrics.tallies import KnownItems
+from rankq.shared.store.packing import Arrays
+from rankq.trainer.online.looks import LookModel, position_table
+from rankq.trainer.online.tally import is_conversion, means
+
+_HALF_LIFE = 14 * 86_400
+_KEENEST = 8  # times the wins of the median user who has any
+_LIKES = (Meaning.VIEW, Meaning.CLICK, Meaning.INTEREST, Meaning.CHECKOUT)
+_MOST_BY_USER = {"expected": 1.0, "looks": 2.0}  # that one user's impressions of an item add in one page
+
+
+def parts(page: LedgerPage, served: Served, joined: Array, looks: LookModel) -> dict[str, Arrays]:
+    """What a page adds to the records. It also brings `looks` up to date."""
+    wins, voter = _wins(served, joined)
+    placements, cohort = _cohorts(served)
+    position = served.position.clip(max=POSITIONS - 1)
+    # A reload is no further chance to see an item, unless it was clicked there.
+    counts = (served.column("reload") == 0) | (wins > 0)
+    appeal = np.exp(served.column("appeal") / STEPS) * counts
+    predicted = appeal * np.exp(served.column("lift") / STEPS)
+    say = _evened(served, wins)
+    looks.tables[page.number] = table = position_table(
+        placements, cohort, position, wins * say, predicted * say
+    )
+    curves = looks.curves()
+    look = np.array([curves.get(name, USUAL_LOOKS) for name in placements])[cohort, position] * counts
+    # Where no win is reported none is expected, so nothing is taken for a failure.
+    level = np.bincount(cohort, wins * say) / np.bincount(cohort, look * predicted * say).clip(1e-9)
+    expected, won = level[cohort] * look * appeal, np.flatnonzero(wins)
+    keys, item = served.distinct_items
+    on_trial = _on_trial(served) & counts
+    by_item = {
+        "item": keys,
+        "expected": _sum_by_item(served, expected * (wins == 0), _MOST_BY_USER["expected"]),
+        "looks": _sum_by_item(served, look, _MOST_BY_USER["looks"]),
+        "trials": np.bincount(item, on_trial).astype(np.float32),
+    }
+    each_win = {"item": served.item[won], "voter": voter[won], "wins": wins[won], "expected": expected[won]}
+    slot, others = cohort * POSITIONS + position, counts & ~on_trial
+    usual = np.bincount(slot, wins * others) / np.bincount(slot, others).clip(1)
+    return {
+        "positions": table,
+        "wins": {"by_impression": wins},
+        "items": by_item,
+        "each_win": each_win,
+        "trials": {"sums": np.array([wins[on_trial].sum(), usual[slot[on_trial]].sum()])},
+    }
+
+
+def gather(ledger: Ledger) -> LiveRates:
+    pages = [page for page in rates.recent_pages(ledger) if not page.stale]
+    newest = min(max((page.last for page in pages), default=0), ledger.now)
+    known = KnownItems(ledger.store)
+    size = len(known.ids) + 1  # the last takes the items that the catalogue lacks
+    sums: dict[str, Array] = {name: np.zeros(size) for name in ("expected", "looks", "trials")}
+    each_win, trial_sums = [], np.zeros(2)
+    for page in pages:
+        if not (items := ledger.read(page.number, "items")):
+            continue
+        numbers, fading = known.numbers(items["item"]), 0.5 ** (max(newest - page.last, 0) / _HALF_LIFE)
+        for name, total in sums.items():
+            total += np.bincount(numbers, items[name], size) * (fading if name == "expected" else 1)
+        own = ledger.read(page.number, "each_win")
+        each_win.append(
+            [known.numbers(own["item"]), own["voter"], own["wins"] * fading, own["expected"] * fading]
+        )
+        trial_sums += ledger.read(page.number, "trials")["sums"]
+    if not each_win:
+        return LiveRates()
+    number, voter, wins, expected = map(np.concatenate, zip(*each_win, strict=True))
+    weights = _one_vote_each(number << 16 | voter, wins)
+    sums["wins"] = np.bincount(number, wins * weights, size)
+    sums["voters"] = np.bincount(np.unique(number << 16 | voter) >> 16, minlength=size)
+    sums["expected"] += np.bincount(number, expected * weights, size)
+    shown = np.flatnonzero(sums["looks"][:-1]).max(initial=-1) + 1
+    columns = {name: total[:shown].astype(np.float32) for name, total in sums.items()}
+    return LiveRates(
+        **columns, curves=LookModel(ledger).curves(), trial_wins=trial_sums[0], displaced_wins=trial_sums[1]
+    )
+
+
+def _wins(served: Served, joined: Array) -> tuple[Array, Array]:
+    """By impression: 1 for a click or a like and 2 for a conversion, and whose it was."""
+    wins, voter = np.zeros(len(served.item), np.int8), np.zeros(len(served.item), np.uint16)
+    for amount, counted in (1, means(joined, *_LIKES) & (joined["value"] >= 0)), (2, is_conversion(joined)):
+        wins[joined["impression"][counted]], voter[joined["impression"][counted]] = (
+            amount,
+            joined["voter"][counted],
+        )
+    wins[joined["impression"][means(joined, Meaning.DISLIKE)]] = 0
+    return wins, voter
+
+
+def _cohorts(served: Served) -> tuple[list[str], Array]:
+    """Each cohort's placement, and each impression's cohort."""
+    requests = served.requests
+    keys = requests["placement"].astype(np.int64) << 32 | requests["release"] * 2 + requests["traced"]
+    distinct, cohort = np.unique(keys, return_inverse=True)
+    return [served.placements[key >> 32] for key in distinct.tolist()], cohort[served.request_of]
+
+
+def _evened(served: Served, wins: Array) -> Array:
+    """A weight for each impression, so that a few accounts that click everything do not set what is usual."""
+    asker = np.unique(served.askers, return_inverse=True)[1][served.request_of]
+    by_asker = np.bincount(asker, wins)
+    limit = _KEENEST * np.median(by_asker[by_asker > 0]) if wins.any() else 1
+    return np.asarray(np.minimum(1, limit / by_asker.clip(1))[asker] ** 2)
+
+
+def _on_trial(served: Served) -> Array:
+    bit = 1 << served.channel_names.index("trial") if "trial" in served.channel_names else 0
+    return np.asarray(served.channels & np.uint64(bit) != 0)
+
+
+def _sum_by_item(served: Served, amounts: Array, most_by_user: float) -> Array:
+    """So that a few accounts cannot ignore an item to the bottom, or use up its trial."""
+    item, asker = served.distinct_items[1], served.askers[served.request_of]
+    _, first, pair = np.unique(asker ^ served.item, return_index=True, return_inverse=True)
+    return np.bincount(item[first], np.bincount(pair, amounts).clip(max=most_by_user)).astype(np.float32)
+
+
+def _one_vote_each(pairs: Array, wins: Array) -> Array:
+    """Weights under which one user's wins on an item add up to their largest."""
+    distinct, pair = np.unique(pairs, return_inverse=True)
+    largest = np.zeros(len(distinct))
+    np.maximum.at(largest, pair, wins)
+    return np.asarray((largest / np.bincount(pair, wins).clip(1e-30))[pair])
