@@ -12,13 +12,8 @@ from uuid import uuid4
 import orjson
 from rq import get_current_job
 
-from rankq.shared.contract.messages.requests import (
-    ExplainRequest,
-    RankRequest,
-    Request,
-    ScoreRequest,
-    SimilarRequest,
-)
+from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.contract.settings import Settings
 from rankq.shared.store import connection, delivery
 from rankq.shared.store.jobs import erasing

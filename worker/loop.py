@@ -17,7 +17,8 @@ from rankq.shared.store import connection
 from rankq.shared.store.jobs import claiming, erasing, finishing, layout, upkeep
 from rankq.shared.store.jobs.claiming import Claimed, JobBatch
 from rankq.shared.store.keys import Store
-from rankq.worker.scoring import Answered, Scorer
+from rankq.worker.answered import Answered
+from rankq.worker.scoring import Scorer
 from rankq.worker.telemetry.counters import Counters
 from rankq.worker.upkeep import Upkeep
 from rankq.worker.waiting import Waiter

@@ -19,6 +19,7 @@ from rankq.shared.store.jobs.roster import Refusal
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import rates
 from rankq.shared.store.releases import experiments, releases
+from rankq.worker import arms
 
 logger = logging.getLogger("rankq")
 
@@ -37,9 +38,6 @@ class Lineup(NamedTuple):
     by_id: dict[str, Loaded]
     live: str
     experiment: experiments.Experiment | None
-
-    def release_for(self, user_id: str | None) -> str:
-        return self.experiment.release_for(user_id) if self.experiment else self.live
 
 
 class ReleaseCache:
@@ -77,7 +75,7 @@ class ReleaseCache:
             raise NoRelease(f"Model {model!r} has no release. Run `rankq train` first.")
         with self._loading:
             experiment, live = experiments.current(store), releases.live_id(store) or ""
-            wanted = [experiment.control, experiment.treatment] if experiment else [live]
+            wanted = arms.releases_needed(live, experiment)
             held = current.by_id if (current := self._lineups.get(model)) else {}
             by_id = {name: held.get(name) or self._load(store, name) for name in wanted}
             self._follow_rates(store, by_id, held)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankq.shared.contract.errors import InvalidInput, RankqError
-from rankq.shared.contract.messages.requests import Candidate, RankRequest
 from rankq.shared.contract.messages.results import Answer, ItemJson
+from rankq.shared.contract.messages.search import Candidate, RankRequest
 from rankq.shared.contract.release import RowRelease
 from rankq.shared.numeric.arrays import Floats
 from rankq.shared.numeric.forest import Forest

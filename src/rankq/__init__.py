@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rankq.client.client import Client
+    from rankq.client import Client
     from rankq.shared.contract.errors import (
         CorruptRelease,
         InvalidInput,
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     )
     from rankq.shared.contract.messages.explanations import Explanation
     from rankq.shared.contract.messages.records import Event, Item, User
-    from rankq.shared.contract.messages.requests import Candidate, RankRequest, ScoreRequest, SimilarRequest
+    from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
     from rankq.shared.contract.messages.results import Result, ScoredItem
     from rankq.shared.contract.messages.rules import Boost, Range, Rules
+    from rankq.shared.contract.messages.search import Candidate, RankRequest
 
 __all__ = [
     "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput", "Item",
@@ -35,6 +36,7 @@ _HOMES = (
     "shared.contract.messages.requests",
     "shared.contract.messages.results",
     "shared.contract.messages.rules",
+    "shared.contract.messages.search",
     "shared.contract.messages.explanations",
     "client",
 )

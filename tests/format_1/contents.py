@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from rankq import Client
-from rankq.shared.contract.messages.requests import RankRequest, ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.store import models, tombstones
 from rankq.shared.store.events import histories, users
 from rankq.shared.store.metrics import log, tallies

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from rankq.shared.contract.messages.fields import (
     DEFAULT_MODEL,
@@ -55,17 +55,3 @@ class ExplainRequest(ScoreRequest):
 
 def candidates_of(request: ScoreRequest | SimilarRequest) -> list[str] | None:
     return request.candidates if isinstance(request, ScoreRequest) else None
-
-
-class Candidate(Message):
-    # NaN is how NumPy and pandas say that a feature is missing.
-    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
-
-    item_id: Id
-    features: dict[str, float | str | None]
-
-
-class RankRequest(Request):
-    """The caller's own candidates, in the order of a model trained on labelled rows."""
-
-    candidates: list[Candidate] = Field(max_length=MOST_LISTED)

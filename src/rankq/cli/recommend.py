@@ -84,7 +84,8 @@ def _read(path: Path, defaults: dict[str, object]) -> list[tuple[str, "Request"]
     """Each request, with the words that place it in an error. All are checked before any is answered."""
     from pydantic_core import from_json
 
-    from rankq.shared.contract.messages.requests import RankRequest, ScoreRequest, SimilarRequest
+    from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+    from rankq.shared.contract.messages.search import RankRequest
 
     requests: list[tuple[str, Request]] = []
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:

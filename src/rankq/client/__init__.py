@@ -1,5 +1,9 @@
 """What an app imports."""
 
-from rankq.client.client import Client
+from rankq.client.recommending import ListCalls
+from rankq.client.recording import RecordCalls
+from rankq.client.searching import SearchCalls
 
-__all__ = ["Client"]
+
+class Client(ListCalls, SearchCalls, RecordCalls):
+    """One `Client` may be shared by all of an app's threads."""

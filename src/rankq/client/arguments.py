@@ -32,22 +32,18 @@ class _RuleArguments(DefaultRuleArguments, total=False):
     use_defaults: bool | None
 
 
-class _RequestArguments(TypedDict, total=False):
+class RequestArguments(TypedDict, total=False):
     model: str
     n: int
     shown: bool
     placement: str | None
 
 
-class RankArguments(_RequestArguments, total=False):
+class SimilarArguments(RequestArguments, _RuleArguments, total=False):
     user_id: AnyId | None
 
 
-class SimilarArguments(_RequestArguments, _RuleArguments, total=False):
-    user_id: AnyId | None
-
-
-class RecommendArguments(_RequestArguments, _RuleArguments, total=False):
+class RecommendArguments(RequestArguments, _RuleArguments, total=False):
     at: AnyTime | None
     events: Iterable[RecentEvent | Fields] | None
     candidates: Iterable[AnyId] | None
@@ -59,11 +55,3 @@ class EnqueueArguments(RecommendArguments, total=False):
 
 class ExplainArguments(RecommendArguments, total=False):
     item_id: AnyId | None
-
-
-class EventArguments(TypedDict, total=False):
-    timestamp: AnyTime | None
-    type: str
-    value: float | None
-    event_id: AnyId | None
-    request_id: AnyId | None

@@ -7,7 +7,7 @@ from functools import cached_property
 import fakeredis
 import numpy as np
 
-from rankq.client.client import Client
+from rankq.client import Client
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.contract.messages.results import Result

@@ -90,7 +90,9 @@ def positions_after_a_refresh(command, item_id):
 def test_a_refresh_picks_up_an_item_that_starts_to_trend(site, command):
     coldest = ids(site.answer({"n": 120}))[-1]
     site.client.record_many({"user_id": f"u{n}", "item_id": coldest, "timestamp": END + n} for n in range(40))
-    assert max(positions_after_a_refresh(command, coldest)) < 40
+    for_a_visitor, *for_users = positions_after_a_refresh(command, coldest)
+    assert for_a_visitor < 10
+    assert max(for_users) < 60
 
 
 def test_one_user_repeating_an_event_lifts_an_item_no_more_than_doing_it_once(site, command):

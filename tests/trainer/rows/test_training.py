@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rankq.shared.contract.errors import InvalidInput
-from rankq.shared.contract.messages.requests import RankRequest
+from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.ranking.row_ranker import RowRanker
 from rankq.shared.store.releases import releases
 from rankq.trainer.evaluation import gate

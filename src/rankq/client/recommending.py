@@ -1,0 +1,134 @@
+"""The calls that ask for lists, and set their rules."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pydantic_core import from_json
+from rq.job import Job
+
+from rankq.client import checks
+from rankq.client.arguments import (
+    AnyId,
+    DefaultRuleArguments,
+    EnqueueArguments,
+    ExplainArguments,
+    Fields,
+    RecommendArguments,
+    SimilarArguments,
+)
+from rankq.client.base import TIMEOUT, BaseClient, no_worker, require_release
+from rankq.shared.contract.errors import (
+    InvalidInput,
+    NoWorker,
+    QueueFull,
+    StorageError,
+)
+from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.results import Result
+from rankq.shared.contract.messages.rules import Rules
+from rankq.shared.store import lists
+from rankq.shared.store.jobs import producing
+
+if TYPE_CHECKING:
+    from rankq.shared.contract.messages.explanations import Explanation
+
+
+class ListCalls(BaseClient):
+    def recommend(
+        self,
+        user_id: AnyId | None = None,
+        *,
+        timeout: float = TIMEOUT,
+        fallback: bool = False,
+        **fields: Unpack[RecommendArguments],
+    ) -> Result:
+        """With `fallback`, a stored list stands in for a late worker."""
+        return self._answer(self._request(ScoreRequest, {"user_id": user_id, **fields}), timeout, fallback)
+
+    def similar(
+        self,
+        item_id: AnyId,
+        *,
+        timeout: float = TIMEOUT,
+        fallback: bool = False,
+        **fields: Unpack[SimilarArguments],
+    ) -> Result:
+        """With `fallback`, the hot list stands in for a late worker."""
+        return self._answer(self._request(SimilarRequest, {"item_id": item_id, **fields}), timeout, fallback)
+
+    def explain(
+        self, user_id: AnyId | None = None, *, timeout: float = 30.0, **fields: Unpack[ExplainArguments]
+    ) -> "Explanation":
+        """Why each item is recommended or, with `item_id`, why that one is not. Nothing is logged."""
+        from rankq.shared.contract.messages.explanations import Explanation
+
+        request = self._request(ExplainRequest, {"user_id": user_id, **fields})
+        return Explanation.model_validate_json(self._ask(request, timeout))
+
+    def enqueue(
+        self, request: Request | Fields | AnyId | None = None, **fields: Unpack[EnqueueArguments]
+    ) -> Job:
+        """Takes a request, or the arguments of `recommend`. The job has no deadline."""
+        if isinstance(request, Request):
+            request = type(request).checked({**request.model_dump(exclude_unset=True), **fields})
+        else:
+            request = {**(request if isinstance(request, Mapping) else {"user_id": request}), **fields}
+        return self.enqueue_many([request])[0]
+
+    def enqueue_many(self, requests: Iterable[Request | Fields]) -> list[Job]:
+        """If one is invalid, or the queue has no room for all, none is enqueued."""
+        checked = [self._request(checks.kind_of(request), request) for request in checks.many(requests)]
+        with self._using() as store:
+            return producing.enqueue(store, self._queue, checked, self._most_queued)
+
+    def result(self, job_id: str | Job, timeout: float = TIMEOUT) -> Result:
+        """A timeout leaves the job in its queue, so you can ask again."""
+        from rankq.client import stored_answers
+
+        job_id = job_id.id if isinstance(job_id, Job) else job_id
+        if not isinstance(job_id, str):
+            raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
+        with self._using() as store:
+            answer = producing.wait(store, job_id, checks.seconds(timeout))
+            if answer is None:
+                raise no_worker(store, self._queue, timeout)
+            result = Result.checked(from_json(answer))
+            return stored_answers.of_job(store.of(result.model), job_id, result)
+
+    def latest(self, user_id: AnyId, *, model: str | None = None) -> Result | None:
+        """The user's last plain result, with no job. None if there is none."""
+        from rankq.client import stored_answers
+
+        with self._using(model) as store:
+            return stored_answers.latest(store, checks.user_id(user_id))
+
+    def set_default_rules(
+        self,
+        rules: Rules | Fields | None = None,
+        *,
+        model: str | None = None,
+        **fields: Unpack[DefaultRuleArguments],
+    ) -> None:
+        """Replace the rules that the model applies to every request. With none given, remove them."""
+        from rankq.shared.serving.rules import default_rules
+
+        with self._using(model) as store:
+            default_rules.put(store, dict(Rules.checked(rules or {})) | fields)
+
+    def default_rules(self, *, model: str | None = None) -> dict[str, Any]:
+        with self._using(model) as store:
+            return lists.default_rules(store)
+
+    def _answer(self, request: ScoreRequest | SimilarRequest, timeout: float, fallback: bool) -> Result:
+        start = time.monotonic()
+        try:
+            return Result.model_validate_json(self._ask(request, timeout))
+        except (NoWorker, QueueFull, StorageError):
+            if not fallback:
+                raise
+        from rankq.client import stored_answers
+
+        with self._using(request.model) as store:
+            require_release(store)
+            return stored_answers.fallback(store, request, waited=time.monotonic() - start)

@@ -1,0 +1,54 @@
+"""An answer, as JSON and as what it leaves in Redis."""
+
+import time
+from typing import NamedTuple
+
+import orjson
+
+from rankq.shared.contract.messages.fields import Message
+from rankq.shared.contract.messages.requests import Request, ScoreRequest
+from rankq.shared.contract.messages.results import Answer
+from rankq.shared.store import lists
+from rankq.shared.store.delivery import Delivery
+from rankq.shared.store.metrics import log
+
+# A shorter list, or one for another moment, does not replace the user's stored list.
+_FULL_LIST = 10
+_PRESENT_SECONDS = 60
+
+
+class Answered(NamedTuple):
+    request: Request
+    release: str
+    answer: Answer | Message  # the latter for an explanation
+
+    def to_json(self, request_id: str) -> bytes:
+        """A `Result` or an `Explanation`."""
+        if not isinstance(self.answer, Answer):
+            return self.answer.model_dump_json().encode()
+        return orjson.dumps(
+            {
+                "request_id": request_id,
+                "model": self.request.model,
+                "release": self.release,
+                "user_id": self.request.user_id,
+                "items": self.answer.items,
+                "cursor": self.answer.cursor,
+                "fallback": None,
+            }
+        )
+
+    def delivery(self, request_id: str, latency: float | None = None) -> Delivery:
+        """The result, with the list to keep for `latest` and the impressions to log, if any."""
+        request, result = self.request, self.to_json(request_id)
+        at = request.at if isinstance(request, ScoreRequest) else None
+        stored_list = entry = impressions = b""
+        if type(request) is ScoreRequest and request.is_plain():
+            stored_list = lists.pack(result, request.shown)
+        if request.shown and isinstance(self.answer, Answer):
+            (items, _, trace), placement = self.answer, request.placement
+            shown = request_id, request.user_id, self.release, items
+            entry = log.served_entry(*shown, latency=latency, at=at, placement=placement, trace=trace)
+            impressions = trace.impressions if trace else b""
+        replaces = request.n >= _FULL_LIST and (at is None or abs(at - time.time()) < _PRESENT_SECONDS)
+        return Delivery(result, request.user_id, stored_list, replaces, entry, impressions)
