@@ -1,8 +1,8 @@
 """What a job asks for."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rankq.shared.contract.messages.fields import (
     DEFAULT_MODEL,
@@ -16,6 +16,12 @@ from rankq.shared.contract.messages.fields import (
 )
 from rankq.shared.contract.messages.records import RecentEvent
 from rankq.shared.contract.messages.rules import Rules
+
+MOST_IN_CART = 200
+MOST_CONTEXT = 16
+
+Kind = Literal["for_you", "together", "trending", "new", "again", "popular"]
+Context = Annotated[dict[Id, Id], Field(max_length=MOST_CONTEXT)]
 
 
 class Request(Message):
@@ -32,13 +38,25 @@ class Request(Message):
 class ScoreRequest(Request, Rules):
     """The best items for a user or a visitor."""
 
+    kind: Kind = "for_you"
+    items: list[Id] | None = Field(None, max_length=MOST_IN_CART)  # what a `together` list goes with
+    context: Context | None = None  # of this visit, such as its country, device or referrer
     at: Time | None = None
     events: list[RecentEvent] | None = Field(None, max_length=MOST_LISTED)
     candidates: list[Id] | None = Field(None, max_length=MOST_LISTED)
 
+    @model_validator(mode="after")
+    def _items_go_with_together(self) -> Self:
+        if self.items is None and self.kind == "together":
+            raise ValueError('kind="together" needs items: one item, or a cart')
+        if self.items is not None and self.kind != "together":
+            raise ValueError('items go with kind="together". To order a list of your own, give candidates')
+        return self
+
     def is_plain(self) -> bool:
         """Whether the answer is the user's own list, fit to be stored for `latest`."""
-        return not (self.user_id is None or self.events or self.candidates is not None or self.has_rules())
+        is_own = self.kind == "for_you" and self.user_id is not None
+        return is_own and not (self.events or self.candidates is not None or self.has_rules())
 
 
 class SimilarRequest(Request, Rules):
