@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -69,6 +70,11 @@ def test_rankq_is_imported_from_the_wheel_and_not_from_the_checkout(installed, t
 def test_the_demo_runs_from_the_wheel_and_leaves_only_its_report(installed, tmp_path):
     output = run(installed / "bin/rankq", "demo", cwd=tmp_path)
     assert "A worker recommends" in output
+    assert re.search(r"visit by visit: 1, .*not shown", output)
+    fond, others = (
+        int(a) / int(b) for a, b in re.findall(r"(\d+) of the (\d+) (?:users who|others)", output)
+    )
+    assert fond > max(5 * others, 0.05)
     assert "The new release wins" in output
     assert [path.name for path in tmp_path.iterdir()] == ["rankq-demo.html"]
     page = (tmp_path / "rankq-demo.html").read_text()

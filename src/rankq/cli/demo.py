@@ -15,7 +15,6 @@ from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rankq.demo.sandbox import Sandbox
-    from rankq.shared.contract.messages.results import Result
     from rankq.shared.contract.release import EventRelease
 
 _ROUNDS = 50  # fewer than a real training may take, to stay under a minute
@@ -44,6 +43,7 @@ def demo(
     if not html.parent.is_dir():
         raise InvalidInput(f"There is no folder for {html}.")
     progress = Progress()
+    from rankq.cli import demo_scenes
     from rankq.demo import shop, visitors
     from rankq.demo.sandbox import Sandbox
 
@@ -60,7 +60,11 @@ def demo(
             data.run_import(sandbox.store, [event_file], [item_file], console=err)
 
     release = _train(sandbox, progress)
-    _show_one_user(sandbox)
+    demo_scenes.a_click(sandbox)
+    if generated:
+        aside = sandbox.copy()  # these lists stay out of the report
+        demo_scenes.an_ignored_item(aside, "u0", start)
+        demo_scenes.a_new_item(aside, generated, start)
     progress(f"Simulating {visitors.DAYS} days of visitors")
     if generated:
         sandbox.try_against_popularity(release)
@@ -96,36 +100,6 @@ def _train(sandbox: "Sandbox", progress: Progress) -> "EventRelease":
         out.print(printable(line), soft_wrap=True)
     print_table(["Order", "NDCG@10"], ([one.name, one.ndcg.mean] for one in evaluation.contenders))
     return release
-
-
-def _show_one_user(sandbox: "Sandbox") -> None:
-    from rankq.shared.contract.messages.requests import ScoreRequest
-
-    user_id, history = sandbox.typical_user()
-    out.print(f"The recent history of user {printable(user_id)}, oldest first:")
-    for kind, item_id in history:
-        out.print(printable(f"  {kind:<9}{sandbox.title(item_id)}"), soft_wrap=True)
-    [before] = sandbox.recommend([ScoreRequest(user_id=user_id)])
-    if not before.items:
-        out.print("\nThis user has seen every item, so there is nothing to recommend.\n")
-        return
-    out.print("\nA worker recommends:")
-    _print_list(sandbox, before, [", ".join(item.channels) for item in before.items])
-
-    clicked = before.items[-1].item_id
-    sandbox.client.record(user_id, clicked, type="click", request_id=before.request_id)
-    [after] = sandbox.recommend([ScoreRequest(user_id=user_id)])
-    out.print(printable(f"The user clicks {sandbox.title(clicked)}. With no retraining:"), soft_wrap=True)
-    was = {item.item_id: f"was {place}" for place, item in enumerate(before.items, 1)}
-    _print_list(sandbox, after, [was.get(item.item_id, "new") for item in after.items])
-
-
-def _print_list(sandbox: "Sandbox", result: "Result", remarks: list[str]) -> None:
-    titles = [sandbox.title(item.item_id) for item in result.items]
-    width = min(max(map(len, titles), default=0), 45)
-    for place, (title, remark) in enumerate(zip(titles, remarks, strict=True), 1):
-        out.print(printable(f"{place:>4}. {title:<{width}}  ({remark})"), soft_wrap=True)
-    out.print()
 
 
 def _report(sandbox: "Sandbox", until: float, html: Path, title: str) -> None:

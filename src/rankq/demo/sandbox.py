@@ -29,6 +29,12 @@ class Sandbox:
         self.client = Client(self.store.redis)
         self._worker = BatchWorker(self.store)
 
+    def copy(self) -> "Sandbox":
+        other, redis = Sandbox(), self.store.redis
+        for key in redis.scan_iter(count=100_000):
+            other.store.redis.restore(key, 0, redis.dump(key), replace=True)
+        return other
+
     def recommend(self, requests: Sequence[ScoreRequest]) -> list[Result]:
         jobs = self.client.enqueue_many(requests)
         self._worker.work(burst=True)
