@@ -1,13 +1,17 @@
-"""A model's experiment: two fixed releases, and which of them each user gets."""
+"""A model's experiment: two arms, and which of them each user gets."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import labels
+from rankq.shared.store.releases.labels import APP, LIVE, NAMED_ARMS, POPULAR, RULES
+
+Metric = Literal["clicks", "conversions", "revenue"]
 
 _WORD = 2**64 - 1
 
@@ -15,12 +19,15 @@ _WORD = 2**64 - 1
 @dataclass(frozen=True)
 class Experiment:
     number: int  # it salts the split, so that no two experiments share one
-    control: str
+    control: str  # each arm is a release's id, or one of `labels.NAMED_ARMS`
     treatment: str
     share: float  # of users who get the treatment
     started: float
     ended: float | None = None
     ending: str | None = None  # "stopped", "promoted" or "rolled back"
+    metric: Metric = "clicks"
+    placement: str | None = None  # None is all of them
+    rules: dict[str, Any] | None = None  # of the arm RULES
 
     def treats(self, user: Any) -> Any:
         """Whether a pseudonym, or each of a uint64 array of them, gets the treatment (by SplitMix64)."""
@@ -29,9 +36,28 @@ class Experiment:
         mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & _WORD
         return (mixed ^ mixed >> 31) >> 11 < self.share * 2**53
 
-    def release_for(self, user_id: str | None) -> str:
+    def arm_of(self, user_id: str | None) -> str:
         """A visitor with no id gets the control, and is left out of the comparison."""
         return self.treatment if user_id is not None and self.treats(pseudonym(user_id)) else self.control
+
+    release_for = arm_of
+
+    def covers(self, placement: str | None) -> bool:
+        return self.placement in (None, placement)
+
+    def counts(self, arm: str, label: str) -> bool:
+        """Whether a list with this label is one that the users of this arm should get."""
+        if self.placement is None and APP in (self.control, self.treatment):
+            return True  # only the app knows which shelves it replaces, and the rest must count in both arms
+        release, change, _ = labels.parse(label)
+        if arm in (RULES, POPULAR):
+            return change == arm
+        return not change and (release != APP if arm == LIVE else release == arm)
+
+    @property
+    def releases(self) -> list[str]:
+        """Those that its arms are fixed to."""
+        return [arm for arm in (self.control, self.treatment) if arm not in NAMED_ARMS]
 
 
 def key(store: Store) -> str:
@@ -51,10 +77,18 @@ def current(store: Store) -> Experiment | None:
 def pinned(store: Store) -> set[str]:
     """The releases that pruning must spare."""
     experiment = current(store)
-    return {experiment.control, experiment.treatment} if experiment else set()
+    return set(experiment.releases) if experiment else set()
 
 
-def start(store: Store, control: str, treatment: str, share: float) -> Experiment:
+def start(
+    store: Store,
+    control: str,
+    treatment: str,
+    share: float,
+    metric: Metric = "clicks",
+    placement: str | None = None,
+    rules: dict[str, Any] | None = None,
+) -> Experiment:
     if not 0 < share < 1:
         raise InvalidInput(f"The share must lie between 0 and 1, such as 0.1, and is {share:g}.")
     if control == treatment:
@@ -65,7 +99,10 @@ def start(store: Store, control: str, treatment: str, share: float) -> Experimen
         if before and before.ended is None:
             raise InvalidInput("An experiment is running. End it with `rankq experiment stop` or `promote`.")
         number = before.number + 1 if before else 1
-        return _write(store, pipe, Experiment(number, control, treatment, share, _now(pipe)))
+        experiment = Experiment(
+            number, control, treatment, share, _now(pipe), metric=metric, placement=placement, rules=rules
+        )
+        return _write(store, pipe, experiment)
 
     started: Experiment = store.redis.transaction(begin, key(store), value_from_callable=True)
     return started
