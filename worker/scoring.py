@@ -63,7 +63,7 @@ class Scorer:
                 return [error]
             return [outcome for request in requests for outcome in self._isolated(loaded, label, [request])]
         return [
-            answer if isinstance(answer, Exception) else Answered(request, label, answer)
+            answer if isinstance(answer, Exception) else Answered(_as_ruled(request, loaded), label, answer)
             for request, answer in zip(requests, answers, strict=True)
         ]
 
@@ -80,3 +80,10 @@ class Scorer:
             asked = zip(cast(list[ExplainRequest], requests), histories, strict=True)
             return [engine.explain(request, history, time.time()) for request, history in asked]
         return engine.answer(cast(list[ScoreRequest | SimilarRequest], requests), histories, time.time())
+
+
+def _as_ruled(request: Request, loaded: Loaded) -> Request:
+    """A list that a placement's own rules shaped is not plain, and must not become the stored list."""
+    if request.placement in loaded.catalogue.placement_rules() and isinstance(request, ScoreRequest):
+        return request if request.has_rules() else request.model_copy(update={"use_defaults": True})
+    return request

@@ -12,10 +12,12 @@ from rankq.shared.numeric import bitset, set_algebra
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints
 from rankq.shared.numeric.bitset import contains
 from rankq.shared.numeric.kernel import kernel
+from rankq.shared.serving.eligibility import Allowed
 from rankq.shared.serving.rules import cursor
 from rankq.shared.serving.rules.caps import CapCounts
 from rankq.shared.serving.rules.planning import Plan
 from rankq.shared.serving.unlisted import Unlisted
+from rankq.shared.signals.snapshot import Snapshot
 
 # In place of a channel's bit, for a candidate that only a rule brought in.
 RULE_BITS = {"trial": 1 << 27, "given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
@@ -59,6 +61,11 @@ class Page:
         self._pinned_later: list[int] = []
         if unlisted:
             self.put_last(unlisted.disliked())
+
+    def prepare(self, allowed: Allowed, q: int, snapshot: Snapshot) -> None:
+        """Before the first round, with what is known of the user, who is request q of `allowed`."""
+        if self.given and len(allowed.objections.item):
+            self.put_last(allowed.objections.dislikes_of(q))
 
     def put_last(self, disliked: set[int]) -> None:
         """Given candidates that no pin or boost may lift."""

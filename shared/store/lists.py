@@ -46,7 +46,7 @@ def hot(store: Store) -> list[str]:
 
 
 def default_rules(store: Store) -> dict[str, Any]:
-    """What the hot list knows nothing of."""
+    """As `Catalogue.default_rules` holds them."""
     rules: dict[str, Any] = orjson.loads(store.redis.hget(models.state_key(store), "rules") or "{}")
     return rules
 

@@ -40,7 +40,7 @@ client.set_default_rules(cursor="")  # wrong
         (Client.explain, ExplainRequest, {"timeout"}, set()),
         (Client.enqueue, ScoreRequest, {"request"}, set()),
         (Client.record, Event, {"model"}, set()),
-        (Client.set_default_rules, Rules, {"model", "rules"}, {"cursor", "use_defaults"}),
+        (Client.set_default_rules, Rules, {"model", "placement", "rules"}, {"cursor", "use_defaults"}),
     ],
 )
 def test_a_call_names_the_fields_of_its_message(call, message, own, lacking):

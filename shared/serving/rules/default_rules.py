@@ -1,11 +1,12 @@
-"""A model's default rules: checking and storing them. It needs no worker."""
+"""The default rules of a model and of its placements: checking and storing them. It needs no worker."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from rankq.shared.catalogue.item_index import ItemIndex
-from rankq.shared.catalogue.items import Catalogue
+from rankq.shared.catalogue.items import PLACEMENTS, Catalogue
 from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.requests import Request
 from rankq.shared.contract.messages.rules import Rules
 from rankq.shared.serving.rules.planning import Planner
 from rankq.shared.store import lists
@@ -13,18 +14,25 @@ from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 
 
-def get(store: Store) -> dict[str, Any]:
-    return lists.default_rules(store)
+def get(store: Store, placement: str | None = None) -> dict[str, Any]:
+    return by_placement(store).get(_checked(placement), {})
 
 
-def put(store: Store, fields: Rules | Mapping[str, Any]) -> None:
+def by_placement(store: Store) -> dict[str | None, dict[str, Any]]:
+    """The model's own are under None."""
+    own = lists.default_rules(store)
+    placements = own.pop(PLACEMENTS, {})
+    return {None: own, **placements}
+
+
+def put(store: Store, fields: Rules | Mapping[str, Any], placement: str | None = None) -> None:
     """Once stored, a wrong attribute would match nothing with no word, so it is refused here."""
     rules = Rules.checked(fields)
     stated = rules.model_dump(mode="json", exclude_none=True)
     if misplaced := stated.keys() - (Rules.model_fields.keys() - {"cursor", "use_defaults"}):
         raise InvalidInput(f"{min(misplaced)} belongs to a request, and cannot be a default.")
     check(store, rules)
-    catalogue.set_default_rules(store, stated)
+    catalogue.set_default_rules(store, stated, _checked(placement))
 
 
 def check(store: Store, rules: Rules) -> None:
@@ -35,21 +43,34 @@ def check(store: Store, rules: Rules) -> None:
 
 def warnings(store: Store) -> list[str]:
     """One for each attribute that the stored rules name and that the last item has lost since."""
-    rules = Rules.checked(get(store))
-    if not any(rules.named_attributes()):
+    stored = {placement: Rules.checked(own) for placement, own in by_placement(store).items()}
+    if not any(any(rules.named_attributes()) for rules in stored.values()):
         return []
-    attributes, found = _planner(store).attributes, dict[str, str]()
+    planner = _planner(store)
+    return [
+        f"Model {store.model}{f', placement {placement!r}' if placement else ''}: {loss}. See `rankq rules`."
+        for placement, rules in stored.items()
+        for loss in _losses(planner, rules)
+    ]
+
+
+def _losses(planner: Planner, rules: Rules) -> list[str]:
+    found: dict[str, str] = {}
     for name, condition in rules.named_attributes():
         try:
-            attributes.check(name, condition)
+            planner.attributes.check(name, condition)
         except InvalidInput:
             filters = condition is not None and condition is (rules.filters or {}).get(name)
             found.setdefault(
                 name,
-                f"Model {store.model}: no item has a value of {name!r} for its default rule, so "
-                f"{'its lists are empty' if filters else 'that rule does nothing'}. See `rankq rules`.",
+                f"no item has a value of {name!r} for its default rule, so "
+                f"{'its lists are empty' if filters else 'that rule does nothing'}",
             )
     return list(found.values())
+
+
+def _checked(placement: str | None) -> str | None:
+    return Request.checked({"placement": placement}).placement
 
 
 def _planner(store: Store) -> Planner:

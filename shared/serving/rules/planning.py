@@ -1,4 +1,4 @@
-"""Turns a request's rules, and the model's default ones, into item sets and columns."""
+"""Turns a request's rules, over its placement's and its model's, into item sets and columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ import numpy as np
 
 from rankq.shared.catalogue.attributes import Attributes, Labels
 from rankq.shared.catalogue.item_index import ItemIndex
+from rankq.shared.catalogue.items import PLACEMENTS
+from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.rules import Boost, Rules
 from rankq.shared.numeric.arrays import Bytes
 
@@ -34,8 +36,12 @@ class Plan:
     caps: dict[str, Cap]
     trials: float | None = None
 
+    def needs_page(self) -> bool:
+        """If not, the best n candidates are the answer."""
+        return bool(self.boosts or self.pins or self.caps)
+
     def over(self, defaults: "Plan") -> "Plan":
-        """Rules add up. Of two on the same attribute or pinned item, the request's holds."""
+        """Rules add up. Of two on the same attribute or pinned item, the upper one holds."""
         filtered = {own.subject for own in self.filters if own.rule == "filters"}
         kept = [
             other for other in defaults.filters if other.rule != "filters" or other.subject not in filtered
@@ -57,11 +63,11 @@ class Planner:
     def __init__(self, index: ItemIndex) -> None:
         self._index = index
         self.attributes = Attributes(index)
-        self._defaults: Plan | None = None
+        self._defaults: dict[str | None, Plan] = {}  # by placement
 
     def update(self, indexes: Sequence[int]) -> None:
         """Call it after any change to the catalogue, with the items whose fields changed."""
-        self._defaults = None
+        self._defaults = {}
         if indexes:
             self.attributes.update(indexes)
 
@@ -70,8 +76,10 @@ class Planner:
         for name, condition in rules.named_attributes():
             self.attributes.check(name, condition)
 
-    def plan(self, rules: Rules, candidates: list[str] | None) -> Plan:
-        defaults = NO_RULES if rules.use_defaults is False else self._defaults or self._plan_defaults()
+    def plan(self, rules: ScoreRequest | SimilarRequest, candidates: list[str] | None) -> Plan:
+        defaults = NO_RULES
+        if rules.use_defaults is not False:
+            defaults = self._defaults.get(rules.placement) or self.defaults(rules.placement)
         if candidates is None and not rules.has_rules():
             return defaults
         plan = self._resolve(rules)
@@ -79,10 +87,15 @@ class Planner:
             plan.filters.append(self._listing("candidates", candidates, keeps=True))
         return plan if defaults is NO_RULES else plan.over(defaults)
 
-    def _plan_defaults(self) -> Plan:
-        stated = self._index.catalogue.default_rules
-        self._defaults = self._resolve(Rules.checked(stated)) if stated else NO_RULES
-        return self._defaults
+    def defaults(self, placement: str | None) -> Plan:
+        """Only a placement with rules is remembered, since a request may make any name up."""
+        catalogue, known = self._index.catalogue, self._defaults
+        if None not in known:
+            own = {name: rule for name, rule in catalogue.default_rules.items() if name != PLACEMENTS}
+            known[None] = self._resolve(Rules.checked(own)) if own else NO_RULES
+        if placement and placement not in known and (stated := catalogue.placement_rules().get(placement)):
+            known[placement] = self._resolve(Rules.checked(stated)).over(known[None])
+        return known.get(placement) or known[None]
 
     def _resolve(self, rules: Rules) -> Plan:
         matching, labels = self.attributes.matching, self.attributes.labels

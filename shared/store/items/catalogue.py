@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from rankq.shared.catalogue import embeddings
-from rankq.shared.catalogue.items import Catalogue, Excerpt
+from rankq.shared.catalogue.items import PLACEMENTS, Catalogue, Excerpt
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.records import Item
 from rankq.shared.store import attributes, models
@@ -16,6 +16,7 @@ from rankq.shared.store.keys import Store
 from rankq.shared.store.numbering import ITEMS, TYPES
 
 VERSION_FIELDS = "born", "changes"  # of `models.state_key`; the version is their sum
+MOST_PLACEMENTS = 100  # with rules of their own
 
 # The feed holds each item once, scored by its last change, so it is never longer than the catalogue.
 _SWAP = """
@@ -31,6 +32,13 @@ for i = 1, #ARGV, 3 do
   end
 end
 return raced
+"""
+
+
+_SWAP_RULES = """
+if (redis.call('HGET', KEYS[1], 'rules') or '') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'rules', ARGV[2])
+return redis.call('HINCRBY', KEYS[1], 'changes', 1)
 """
 
 
@@ -92,11 +100,23 @@ def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
     return Excerpt(items, [int(number or -1) for number in numbers])
 
 
-def set_default_rules(store: Store, rules: dict[str, Any]) -> None:
+def set_default_rules(store: Store, rules: dict[str, Any], placement: str | None = None) -> None:
+    """Replace the model's own, or one placement's. The others stay."""
     models.register(store)
     state = models.state_key(store)
-    with store.redis.pipeline() as pipe:
-        pipe.hset(state, "rules", orjson.dumps(rules)).hincrby(state, "changes").execute()
+    while True:
+        old = store.redis.hget(state, "rules") or b""
+        own = orjson.loads(old or b"{}")
+        placements = own.pop(PLACEMENTS, {})
+        if placement is None:
+            own = rules
+        elif not rules:
+            placements.pop(placement, None)
+        elif len(placements := placements | {placement: rules}) > MOST_PLACEMENTS:
+            raise InvalidInput(f"At most {MOST_PLACEMENTS} placements can have rules. Clear one first.")
+        new = orjson.dumps(own | {PLACEMENTS: placements} if placements else own)
+        if store.run(_SWAP_RULES, 1, state, old, new):
+            return
 
 
 def version_of(reply: Iterable[bytes | None]) -> int:

@@ -27,7 +27,6 @@ from rankq.shared.contract.errors import (
 from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.results import Result
 from rankq.shared.contract.messages.rules import Rules
-from rankq.shared.store import lists
 from rankq.shared.store.jobs import producing
 
 if TYPE_CHECKING:
@@ -108,17 +107,21 @@ class ListCalls(BaseClient):
         rules: Rules | Fields | None = None,
         *,
         model: str | None = None,
+        placement: str | None = None,
         **fields: Unpack[DefaultRuleArguments],
     ) -> None:
-        """Replace the rules that the model applies to every request. With none given, remove them."""
+        """Replace the rules of every request, or of those for one placement. With none given, remove them."""
         from rankq.shared.serving.rules import default_rules
 
         with self._using(model) as store:
-            default_rules.put(store, dict(Rules.checked(rules or {})) | fields)
+            default_rules.put(store, dict(Rules.checked(rules or {})) | fields, placement)
 
-    def default_rules(self, *, model: str | None = None) -> dict[str, Any]:
+    def default_rules(self, *, model: str | None = None, placement: str | None = None) -> dict[str, Any]:
+        """As they were set: a placement's come without the model's."""
+        from rankq.shared.serving.rules import default_rules
+
         with self._using(model) as store:
-            return lists.default_rules(store)
+            return default_rules.get(store, placement)
 
     def _answer(self, request: ScoreRequest | SimilarRequest, timeout: float, fallback: bool) -> Result:
         start = time.monotonic()
