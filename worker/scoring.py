@@ -43,8 +43,13 @@ class Scorer:
             routed, release_id, label = arms.route(request, lineup.live, lineup.experiment)
             groups[request.model, release_id, label, type(routed)][place] = routed
         for (model, release_id, label, _), group in groups.items():
-            found = self._isolated(lineups[model].by_id[release_id], label, [*group.values()])
-            outcomes.update(zip(group, found, strict=True))
+            loaded = lineups[model].by_id[release_id]
+            for place, answer in zip(group, self._isolated(loaded, [*group.values()]), strict=True):
+                outcomes[place] = (
+                    answer
+                    if isinstance(answer, Exception)
+                    else Answered(_as_ruled(requests[place], loaded), label, answer)
+                )
         return [outcomes[place] for place in range(len(requests))]
 
     def score_one(self, request: Request) -> Answered:
@@ -53,19 +58,15 @@ class Scorer:
             raise outcome
         return outcome
 
-    def _isolated(self, loaded: Loaded, label: str, requests: list[Request]) -> list[Answered | Exception]:
+    def _isolated(self, loaded: Loaded, requests: list[Request]) -> Sequence[Answer | Message | Exception]:
         try:
-            answers = self._answer(loaded, requests)
+            return self._answer(loaded, requests)
         except RedisError:
             raise
         except Exception as error:
             if len(requests) == 1:
                 return [error]
-            return [outcome for request in requests for outcome in self._isolated(loaded, label, [request])]
-        return [
-            answer if isinstance(answer, Exception) else Answered(_as_ruled(request, loaded), label, answer)
-            for request, answer in zip(requests, answers, strict=True)
-        ]
+            return [outcome for request in requests for outcome in self._isolated(loaded, [request])]
 
     def _answer(self, loaded: Loaded, requests: list[Request]) -> Sequence[Answer | Message | RankqError]:
         """The requests are of one type."""

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any, TypedDict
 
 from rankq.shared.contract.messages.records import RecentEvent
+from rankq.shared.contract.messages.requests import Kind
 from rankq.shared.contract.messages.rules import Boost
 
 Fields = Mapping[str, Any]
@@ -47,6 +48,9 @@ class RecommendArguments(RequestArguments, _RuleArguments, total=False):
     at: AnyTime | None
     events: Iterable[RecentEvent | Fields] | None
     candidates: Iterable[AnyId] | None
+    kind: Kind
+    items: Iterable[AnyId] | None
+    context: Mapping[str, AnyId] | None
 
 
 class EnqueueArguments(RecommendArguments, total=False):
