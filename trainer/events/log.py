@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import orjson
 
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.grading import SHOWN, Grading, grade
 from rankq.shared.contract.history import EVENT, NO_TIME
 from rankq.shared.numeric.arrays import Array, Bytes, Floats, Ints, Offsets, Times, offsets_of
 from rankq.shared.ranking.timelines import undated
+from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.metrics.tallies import Exposure
 from rankq.trainer.events import votes
 from rankq.trainer.events.item_content import ItemContent
@@ -29,6 +31,9 @@ class Log:
     grade: Floats
     type: Bytes
     pair_hash: Array  # uint32: a hash of the user's and the item's id, for choices that must be arbitrary
+    basket: Ints  # the number of its order, which is one user's, or -1
+    context: Ints  # a place in `contexts`
+    contexts: list[dict[str, Any]]  # the first is empty
     user_ids: list[str]
     item_ids: list[str]
     item_numbers: Array  # the catalogue's
@@ -47,7 +52,9 @@ class Log:
         exposure: Exposure,
         grades: Mapping[str, float],
         now: float,
+        extras: Iterable[tuple[int, Extras]] = (),
     ) -> Self:
+        """`extras` go by an event's place in the `histories`."""
         batches = list(histories)
         user_ids = [user_id for ids, _, _ in batches for user_id in ids]
         sizes = np.concatenate([np.diff(offsets) for _, offsets, _ in batches] or [np.empty(0, int)])
@@ -60,14 +67,19 @@ class Log:
         grading = Grading.measure(catalogue.types, records, grades)
         graded = grade(records, grading.by_type(catalogue.types))
         ordered_ids = [user_ids[number] for number in user_order.tolist()]
+        user = user_rank.repeat(sizes)
+        basket, context, contexts = _baskets_and_contexts(extras, user)
         return (
             cls(
-                user=user_rank.repeat(sizes),
+                user=user,
                 item=item_rank[records["item"]],
                 time=undated(records["time"], _present(records["time"], sizes, now)),
                 grade=graded,
                 type=records["type"].copy(),
                 pair_hash=(pair_hash >> np.uint64(32)).astype(np.uint32),
+                basket=basket,
+                context=context,
+                contexts=contexts,
                 user_ids=ordered_ids,
                 item_ids=item_ids,
                 item_numbers=item_order,
@@ -94,7 +106,7 @@ class Log:
         return len(self.user)
 
     def take(self, rows: Array) -> Self:
-        columns = ("user", "item", "time", "grade", "type", "pair_hash")
+        columns = ("user", "item", "time", "grade", "type", "pair_hash", "basket", "context")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def in_order(self) -> Self:
@@ -154,6 +166,22 @@ def starts_of_runs(*columns: Array) -> Array:
     return starts
 
 
+def _baskets_and_contexts(
+    extras: Iterable[tuple[int, Extras]], user: Ints
+) -> tuple[Ints, Ints, list[dict[str, Any]]]:
+    basket, context = np.full(len(user), -1, np.int32), np.zeros(len(user), np.int32)
+    orders, texts = dict[tuple[int, str], int](), {b"": 0}
+    for place, own in extras:
+        if own.basket:
+            basket[place] = orders.setdefault((int(user[place]), own.basket), len(orders))
+        if own.context:
+            context[place] = texts.setdefault(
+                orjson.dumps(own.context, option=orjson.OPT_SORT_KEYS), len(texts)
+            )
+    basket[basket >= 0] = _id_order(list(orders))[1][basket[basket >= 0]]
+    return basket, _id_order(list(texts))[1][context], [orjson.loads(text or b"{}") for text in sorted(texts)]
+
+
 def _present(times: Times, sizes: Array, now: float) -> float:
     """Now, unless so many users are ahead of it that the clock is what is wrong."""
     last = times[sizes.cumsum()[sizes > 0] - 1]
@@ -162,7 +190,7 @@ def _present(times: Times, sizes: Array, now: float) -> float:
     return now
 
 
-def _id_order(ids: Sequence[str]) -> tuple[Array, Ints]:
+def _id_order(ids: Sequence[Any]) -> tuple[Array, Ints]:
     order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
     return order, np.argsort(order).astype(np.int32)
 

@@ -75,7 +75,8 @@ def read_log(store: Store, grades: dict[str, float]) -> Log:
     histories, items = list(events.scan(store)), Catalogue()
     catalogue.follow_vectors(store, items)
     catalogue.refresh(store, items)  # after the events, so that it knows every item in them
-    log = Log.of(histories, items, users.read_all(store), tallies.item_exposure(store), grades, time.time())
+    exposure, extras = tallies.item_exposure(store), events.extras_of(store, histories)
+    log = Log.of(histories, items, users.read_all(store), exposure, grades, time.time(), extras)
     if not histories:
         raise InvalidInput(f"Model {store.model!r} has no events. Give some with --events FILE")
     if not (log.grade > 0).any():

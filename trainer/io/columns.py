@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from rankq.shared.contract.errors import InvalidInput
 
@@ -16,6 +16,7 @@ class Names:
     usual: str
     loose: str = ""  # these may mean something else, so they count only when no usual name is there
     last: str = ""  # and these, only when no loose one is
+    first_wins: bool = False  # of two columns that fit, where that is otherwise an error
 
 
 def _ids(nouns: str) -> str:
@@ -36,7 +37,12 @@ _TITLE = "title " + " ".join(thing + end for thing in _THINGS.split() for end in
 _TAGS = "tags tag genres genre keywords"
 _CREATED = "createdat created createdon createddate creationdate"
 RATING = "rating ratings stars bookrating userrating"
-QUANTITY = "quantity qty"
+_QUANTITY = "quantity qty"
+_MONEY = "value eventvalue"
+_LINE_TOTAL = "linetotal lineitemtotal lineamount linevalue itemtotal itemrevenue salesvalue extendedprice"
+CONTEXT = "country", "device", "referrer"
+_EXPORTED = "user_id item_id timestamp type value event_id request_id quantity order_id context"
+_ALWAYS_EXPORTED = 7  # an export from format 1 ends there
 
 
 @dataclass(frozen=True)
@@ -51,17 +57,18 @@ class Kind:
     @property
     def exported(self) -> list[str]:
         """The columns that `rankq export` starts with."""
-        return [field for field in self.fields if self is not EVENTS or field not in ("title", "tags")]
+        return _EXPORTED.split() if self is EVENTS else list(self.fields)
 
     def is_exported(self, header: Sequence[str]) -> bool:
-        start = header if self is EVENTS else header[: len(self.fields)]
-        return list(start) == self.exported
+        if self is EVENTS:
+            return list(header) in (self.exported, self.exported[:_ALWAYS_EXPORTED])
+        return list(header[: len(self.fields)]) == self.exported
 
     def match(self, header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
         """Each field's column number. `chosen` is the user's own mapping, from field to column."""
         if self.is_exported(header) and not self.fields.keys() & chosen:
             # The attributes that follow may have any name.
-            return {field: n for n, field in enumerate(self.exported)}
+            return {field: n for n, field in enumerate(self.exported[: len(header)])}
         mapping = {}
         for field in self.fields:
             match self._fitting(field, header, chosen):
@@ -78,7 +85,7 @@ class Kind:
                         f"Name it with --columns {field}=NAME. If the file has no header, give one with "
                         "--header, and if its columns are not split, give --delimiter."
                     )
-        return mapping
+        return _settle_money(mapping, header, chosen) if self is EVENTS else mapping
 
     def _fitting(self, field: str, header: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
         if chosen.get(field) == "":
@@ -86,11 +93,35 @@ class Kind:
         if field in chosen and (named := _named(chosen[field], header)):
             return named
         taken = {plain(column) for other, column in chosen.items() if other in self.fields}
-        for names in astuple(self.fields[field]):
-            free = set(names.split()) - taken
+        known = self.fields[field]
+        for names in known.usual, known.loose, known.last:
+            free = [name for name in names.split() if name not in taken]
             if fitting := [n for n, column in enumerate(header) if plain(column) in free]:
-                return fitting
+                return (
+                    [min(fitting, key=lambda n: free.index(plain(header[n])))]
+                    if known.first_wins
+                    else fitting
+                )
         return []
+
+
+def _settle_money(
+    mapping: dict[str, int], header: Sequence[str], chosen: Mapping[str, str]
+) -> dict[str, int]:
+    """Drop the columns that only look like a line's money. One that the user chose always stays."""
+    name = {field: plain(header[column]) for field, column in mapping.items()}
+    if name.get("value") in _QUANTITY.split():
+        mapping["quantity"] = mapping.pop("value")
+    unused = set()
+    if "quantity" not in mapping:
+        unused |= {"price", "total"}
+    elif name.get("value") not in f"{_MONEY} {RATING}".split():
+        unused.add("value")
+    if chosen.get("price") or chosen.get("total"):
+        unused |= {"value", "price", "total"}
+    if "price" in mapping and name.get("total") not in _LINE_TOTAL.split():
+        unused.add("total")  # it may be the whole order's
+    return {field: column for field, column in mapping.items() if field not in unused or chosen.get(field)}
 
 
 def _named(name: str, header: Sequence[str]) -> list[int]:
@@ -111,11 +142,19 @@ EVENTS = Kind(
             f"{_CREATED} when tdat reviewtime reviewdate",
         ),
         "type": Names("type eventtype event action eventname interactiontype behaviortype", "interaction"),
-        "value": Names(
-            f"value eventvalue weight plays playcount {RATING} {QUANTITY}", "count score overall listens"
-        ),
+        "value": Names(f"{_MONEY} weight plays playcount {RATING}", "count score overall listens"),
         "event_id": Names("eventid"),
         "request_id": Names("requestid"),
+        "quantity": Names(_QUANTITY, "lineitemquantity itemquantity quantityordered", first_wins=True),
+        "price": Names("unitprice lineitemprice itemprice priceeach productprice price", first_wins=True),
+        "total": Names(_LINE_TOTAL, "total totalprice totalamount amount revenue sales", first_wins=True),
+        "order_id": Names(
+            _ids("order invoice basket transaction receipt"), "invoice basket", first_wins=True
+        ),
+        "context": Names("context", first_wins=True),
+        "country": Names("country countrycode geocountry", first_wins=True),
+        "device": Names("device devicetype devicecategory", first_wins=True),
+        "referrer": Names("referrer referer", first_wins=True),
         "title": Names(_TITLE, "description"),
         "tags": Names(_TAGS, "category categories"),
     },
@@ -134,4 +173,4 @@ ITEMS = Kind(
 USERS = Kind("users", ("user_id",), {"user_id": Names(_USER.usual, f"id user {_ids('household account')}")})
 
 CONTENT = "description", "vector"  # attributes that --columns can name
-FIELDS = (*EVENTS.fields, "rating", "quantity", "created_at", "available", *CONTENT)
+FIELDS = (*EVENTS.fields, "rating", "created_at", "available", *CONTENT)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.contract.grading import DISLIKED, UNDONE, Grading, grade
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.events import events
@@ -16,7 +15,7 @@ from rankq.trainer.io.report import GradedType
 
 def report_grades(store: Store, rows: EventRows, own: Mapping[str, float]) -> None:
     """Fill in each file's `types`. Call it before the rows are stored."""
-    rated = [n for n, name in enumerate(rows.types) if meaning_of(name) is Meaning.RATING]
+    rated = rows.rated
     # Of a value that is no rating, only the sign counts.
     tally = rows.db.execute(
         f"""SELECT file, type, count(*) AS times,

@@ -2,27 +2,34 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
+from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.contract.history import NO_TIME
+from rankq.shared.contract.messages.records import Context
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import appending, events
 from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.numbering import ITEMS
-from rankq.trainer.io import cells, columns, type_ration
+from rankq.trainer.io import cells, columns, order_lines, type_ration
 from rankq.trainer.io.attribute_rows import Parser, gather
 from rankq.trainer.io.attribute_values import tags_of
-from rankq.trainer.io.numbers import as_number
 from rankq.trainer.io.reading import Database, one_row
 from rankq.trainer.io.report import FORGOTTEN, Skipped
 from rankq.trainer.io.source import Source
 
 _PAGE = 250_000  # events
 _LONGEST_TYPE = 64
+_HAS_REFERENCE = "(quantity IS NOT NULL OR coalesce(event_id, request_id, order_id, context) IS NOT NULL)"
+_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context, config={"allow_inf_nan": False})
 _RECENT = 86_400  # seconds within which an event without a request id may be an impression's outcome
 
 
@@ -35,24 +42,28 @@ class EventRows:
         db.execute(f"CREATE VIEW readable AS {' UNION ALL '.join(files)}")
         type_ration.create_usable(db, sources)
         self.user_ids, self.item_ids, self.types = map(self._number, ("user_id", "item_id", "type"))
+        self.rated = [n for n, name in enumerate(self.types) if meaning_of(name) is Meaning.RATING]
+        value = f"""CASE WHEN quantity IS NULL OR list_contains({self.rated}::INT[], t.n) THEN money
+            WHEN money < 0 THEN -abs(quantity) ELSE quantity END"""  # as `events.record` stores it
+        rest = "request_id", *order_lines.EXTRAS, "file"
         db.execute(
             f"""CREATE TABLE events AS
             WITH numbered AS NOT MATERIALIZED (
-                SELECT u.n AS owner, coalesce(timestamp, {NO_TIME}) AS time, i.n AS item, t.n AS type, value,
-                       event_id, request_id, file
+                SELECT u.n AS owner, coalesce(timestamp, {NO_TIME}) AS time, i.n AS item, t.n AS type,
+                       {value} AS value, event_id, {", ".join(rest)}
                 FROM usable JOIN user_id_numbers u ON u.name = user_id
                 JOIN item_id_numbers i ON i.name = item_id JOIN type_numbers t ON t.name = type)
             FROM (
                 SELECT owner, time, item, type, value, event_id,
-                       min(request_id) AS request_id, min(file) AS file
+                       {", ".join(f"min({name}) AS {name}" for name in rest)}
                 FROM numbered WHERE event_id IS NULL GROUP BY ALL
                 UNION ALL
                 FROM numbered WHERE event_id IS NOT NULL QUALIFY 1 = row_number() OVER (
-                    PARTITION BY event_id ORDER BY time, owner, item, type, value, request_id, file)
+                    PARTITION BY event_id ORDER BY time, owner, item, type, value, {", ".join(rest)})
             ) ORDER BY owner, time, item, type, value, event_id NULLS FIRST"""
         )
         self.count: int = one_row(db, "SELECT count(*) FROM events")[0]
-        self.referenced: int = one_row(db, "SELECT count(coalesce(event_id, request_id)) FROM events")[0]
+        self.referenced: int = one_row(db, f"SELECT count(*) FROM events WHERE {_HAS_REFERENCE}")[0]
         distinct = dict(db.execute("SELECT file, count(*) FROM events GROUP BY file").fetchall())
         for n, source in enumerate(sources):
             source.report.repeated = source.usable - distinct.get(n, 0)
@@ -112,29 +123,34 @@ class EventRows:
     def _details(self, within: str, start: int, size: int, serving: bool) -> Array:
         details = np.full(size, None)
         is_outcome = f"({serving} AND (request_id IS NOT NULL OR time >= {time.time() - _RECENT}))"
-        query = f"""SELECT rowid, {is_outcome}, * EXCLUDE file FROM events
-            WHERE {within} AND (coalesce(event_id, request_id) IS NOT NULL OR {is_outcome})"""
+        query = f"""SELECT rowid, {is_outcome}, * EXCLUDE (value, file) FROM events
+            WHERE {within} AND ({_HAS_REFERENCE} OR {is_outcome})"""
         found = self.db.execute(query).fetchall()
-        for row, logged, owner, at, item, kind, value, event_id, request_id in found:
+        for row, logged, owner, at, item, kind, event_id, request_id, quantity, value, order, text in found:
             outcome = None
             if logged:
                 names = self.user_ids[owner], self.item_ids[item], self.types[kind]
                 outcome = log.outcome_entry(*names, value, None if at == NO_TIME else at, request_id)
-            details[row - start] = Detail(event_id, request_id, outcome)
+            extras = Extras.of(quantity, value, order, text and _context(text))
+            details[row - start] = Detail(event_id, request_id, outcome, extras)
         return details
+
+
+@lru_cache(maxsize=4_096)
+def _context(text: str) -> dict[str, Any] | None:
+    try:
+        return _CONTEXT.validate_json(text)
+    except ValidationError:
+        return None
 
 
 def _sift(source: Source) -> str:
     fields = {"user_id": source.id("user_id"), "item_id": source.id("item_id")}
-    fields |= {"timestamp": source.time("timestamp"), "value": "NULL::DOUBLE"}
-    if "value" in source.mapping:
-        fields["value"] = as_number(source.db, source.table, source.mapping["value"], source.options)
-        source.must_be_read("value", "the value is not a number")
-    measure = _measure(source)
-    implied = {"rating": "rating", "quantity": "purchase", "": ""}[measure]
+    fields |= {"timestamp": source.time("timestamp")} | order_lines.fields(source)
+    implied = _implied_type(source)
     fields["type"] = f"coalesce(lower({cells.as_text(source.cell('type'))}), '{implied}')"
-    if measure == "quantity":
-        fields["type"] = f"CASE WHEN {fields['value']} < 0 THEN 'return' ELSE {fields['type']} END"
+    if implied == "purchase":
+        fields["type"] = f"CASE WHEN {fields['quantity']} < 0 THEN 'return' ELSE {fields['type']} END"
     source.faults[f"the type is over {_LONGEST_TYPE} characters"] = f"length(type) > {_LONGEST_TYPE}"
     fields |= {field: source.id(field, required=False) for field in ("event_id", "request_id")}
     fields |= {field: cells.as_text(source.cell(field)) for field in ("title", "tags")}
@@ -143,17 +159,17 @@ def _sift(source: Source) -> str:
     returns, timeless = one_row(
         source.db, f"SELECT count(*) FILTER (type = 'return'), count(*) - count(timestamp) FROM {rows}"
     )
-    if measure == "quantity" and returns:
+    if implied == "purchase" and returns:
         source.report.notes.append(f"{returns:,} rows with a negative quantity have the type 'return'")
     if timeless:
         source.report.notes.append(f"{timeless:,} rows have no time")
     return rows
 
 
-def _measure(source: Source) -> str:
-    """Whether the value's column holds ratings or quantities, which says what type the events have."""
+def _implied_type(source: Source) -> str:
+    """A column of ratings or of quantities says what type the events have. An export says so itself."""
     name = columns.plain(source.report.columns.get("value", ""))
-    for measure, usual in ("rating", columns.RATING), ("quantity", columns.QUANTITY):
-        if name and (name in usual.split() or name == columns.plain(source.options.columns.get(measure, ""))):
-            return measure
-    return ""
+    if name and name in (*columns.RATING.split(), columns.plain(source.options.columns.get("rating", ""))):
+        return "rating"
+    is_export = columns.EVENTS.is_exported(source.table.header)
+    return "purchase" if "quantity" in source.mapping and not is_export else ""

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import orjson
+
 from rankq.shared.catalogue import embeddings
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import events, histories, users
-from rankq.shared.store.events.histories import Reference
+from rankq.shared.store.events.histories import Extras, Reference
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 from rankq.shared.store.numbering import ITEMS, TYPES
@@ -40,7 +42,7 @@ def would_destroy(path: Path, kind: columns.Kind) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return not file.readline().startswith(",".join(kind.exported).encode())
+        return not kind.is_exported(file.readline().decode(errors="replace").rstrip("\r\n").split(","))
 
 
 def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]) -> int:
@@ -75,10 +77,15 @@ def _event_rows(store: Store) -> Iterator[tuple[object, ...]]:
             )
             for (at, value, item, kind), reference in zip(own.tolist(), references, strict=True):
                 moment = None if at == NO_TIME else _short(at)
-                yield user_id, item_ids[item], moment, types[kind] or None, _short(value), *reference[:2]
+                quantity, money, basket, context = reference.extras or Extras()
+                yield (
+                    *(user_id, item_ids[item], moment, types[kind] or None),
+                    *(_short(value if quantity is None else money), *reference[:2], _short(quantity)),
+                    *(basket, context and orjson.dumps(context).decode()),
+                )
 
 
-def _short(number: float) -> float | None:
-    if math.isnan(number):
+def _short(number: float | None) -> float | None:
+    if number is None or math.isnan(number):
         return None
     return int(number) if number.is_integer() and abs(number) < 2**53 else number

@@ -20,8 +20,8 @@ class Source:
     def __init__(self, db: Database, path: Path, kind: Kind, options: ReadOptions) -> None:
         self.db, self.options = db, options
         chosen = dict(options.columns)
-        if measure := chosen.get("rating") or chosen.get("quantity"):
-            chosen["value"] = measure
+        if chosen.get("rating"):
+            chosen["value"] = chosen["rating"]
         headers = [header for header in options.headers if _kind_of(header, chosen, kind) is kind]
         self.table = read_table(
             db, path, replace(options, headers=headers), lambda row: kind.is_header(row, chosen)

@@ -2,9 +2,16 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from rankq.shared.contract.messages.fields import EventType, Id, Message, Time
+
+LONGEST_CONTEXT = 512  # characters of one value
+_ContextName = Annotated[str, StringConstraints(min_length=1, max_length=64)]
+_Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+_ContextValue = Annotated[str, StringConstraints(max_length=LONGEST_CONTEXT)] | bool | _Whole | float | None
+# The circumstances of an event or a request, such as country, device and referrer.
+Context = Annotated[dict[_ContextName, _ContextValue], Field(max_length=16)]
 
 
 def _split(tags: object) -> object:
@@ -35,7 +42,18 @@ class RecentEvent(Message):
 
 
 class Event(RecentEvent):
+    """A purchase's `value` is the line's total, in money."""
+
     user_id: Id
+    quantity: float | None = None
+    order_id: Id | None = None
+    context: Context | None = None
+
+    @model_validator(mode="after")
+    def _quantity_implies_a_type(self) -> Self:
+        if self.quantity is not None and not self.type:
+            self.type = "return" if self.quantity < 0 else "purchase"
+        return self
 
 
 class Item(_WithAttributes):

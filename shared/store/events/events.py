@@ -1,18 +1,20 @@
 """Recording events, and reading them for a job or for training."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
 import orjson
 
+from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages.records import Event
 from rankq.shared.numeric.arrays import Array, Offsets, offsets_of
 from rankq.shared.store import event_records, models, tombstones
 from rankq.shared.store.events import appending, histories, impressions, users
 from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
@@ -34,7 +36,7 @@ def record(store: Store, events: Sequence[Event]) -> int:
         types=_type_numbers(store, events),
         items=_item_numbers(store, events),
         times=np.array([now if event.timestamp is None else event.timestamp for event in events]),
-        values=np.array([event.value for event in events], np.float64),
+        values=np.array([_record_value(event) for event in events], np.float64),
     )
     details = np.fromiter((_detail(event, serving) for event in events), object)
     owners = np.array([numbers[event.user_id] for event in events])
@@ -88,6 +90,19 @@ def scan(store: Store) -> Iterator[tuple[list[str], Offsets, Array]]:
         yield list(blobs), offsets, event_records.decode(b"".join(parts))
 
 
+def extras_of(
+    store: Store, batches: Iterable[tuple[list[str], Offsets, Array]]
+) -> Iterator[tuple[int, Extras]]:
+    """For what `scan` gave: each event that has extras, by its place among them all."""
+    referring, first = histories.users_with_references(store), 0
+    for ids, offsets, records in batches:
+        for user_id, (start, end) in zip(ids, pairwise(offsets.tolist()), strict=True):
+            if user_id in referring:
+                own = enumerate(histories.references_of(store, user_id, records[start:end]), first + start)
+                yield from ((place, reference.extras) for place, reference in own if reference.extras)
+        first += len(records)
+
+
 def user_ids(store: Store) -> Iterator[list[str]]:
     return map(list, _pages(store))
 
@@ -119,9 +134,18 @@ def _type_numbers(store: Store, events: Sequence[Event]) -> Array:
     return np.array([numbers[event.type] for event in events])
 
 
+def _record_value(event: Event) -> float | None:
+    """A quantity takes the value's place, so a line is the same event whether or not its price is known."""
+    if event.quantity is None or meaning_of(event.type) is Meaning.RATING:
+        return event.value
+    return -abs(event.quantity) if event.value and event.value < 0 else event.quantity
+
+
 def _detail(event: Event, serving: bool) -> Detail | None:
     outcome = None
     if serving or event.request_id:
         fields = event.user_id, event.item_id, event.type, event.value, event.timestamp, event.request_id
         outcome = log.outcome_entry(*fields)
-    return Detail(event.event_id, event.request_id, outcome) if outcome or event.event_id else None
+    extras = Extras.of(event.quantity, event.value, event.order_id, event.context)
+    detail = Detail(event.event_id, event.request_id, outcome, extras)
+    return detail if any(detail) else None

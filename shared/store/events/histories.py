@@ -10,7 +10,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -25,12 +25,24 @@ _PAGE = 50  # chunks
 
 
 class Extras(NamedTuple):
-    """What some events have besides a record. None of it makes two equal records differ."""
+    """What some events have besides a record. None of it makes two equal records differ.
+
+    The record of an event with a quantity holds that as its value, and the event's own value is `money`.
+    """
 
     quantity: float | None = None
     money: float | None = None  # the line's total
     basket: str | None = None  # an order's id
     context: dict[str, Any] | None = None
+
+    @classmethod
+    def of(
+        cls, quantity: float | None, value: float | None, basket: str | None, context: dict[str, Any] | None
+    ) -> Self | None:
+        """None for a plain event."""
+        if quantity is None and not basket and not context:
+            return None
+        return cls(quantity, None if quantity is None else value, basket, context or None)
 
 
 class Reference(NamedTuple):

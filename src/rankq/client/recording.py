@@ -20,6 +20,9 @@ class EventArguments(TypedDict, total=False):
     value: float | None
     event_id: AnyId | None
     request_id: AnyId | None
+    quantity: float | None
+    order_id: AnyId | None
+    context: Fields | None
 
 
 class RecordCalls(BaseClient):

@@ -87,6 +87,9 @@ def test_an_export_imports_to_the_same_data_and_holds_no_formula(store, tmp_path
             "type": pick(["", "=x", "purchase"]),
             "value": pick([None, -1, 0.1]),
             "request_id": pick(TEXTS),
+            "quantity": pick([None, 2, -1, 0.5]),
+            "order_id": pick([None, *TEXTS]),
+            "context": pick([None, {"country": pick(TEXTS), "member": True, "visits": 3}]),
         }
         at = pick([None, 0, 40_000, 1.7e9 + 0.1234567])
         record(store, (text, pick(TEXTS), at, more), (text, "a", 5), (text, "a", 5, {"event_id": text}))

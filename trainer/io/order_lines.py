@@ -1,0 +1,58 @@
+"""SQL for what an events file says of an order's line: its quantity, its money, its order and its context."""
+
+from rankq.shared.contract.messages.fields import LONGEST_ID
+from rankq.shared.contract.messages.records import LONGEST_CONTEXT
+from rankq.trainer.io import cells, columns
+from rankq.trainer.io.numbers import as_number
+from rankq.trainer.io.reading import one_row
+from rankq.trainer.io.source import Source
+
+EXTRAS = "quantity", "money", "order_id", "context"  # in the order of `histories.Extras`
+
+
+def fields(source: Source) -> dict[str, str]:
+    """`money` is the value as the user means it. Only a bad value or quantity costs a row its place."""
+    quantity, value, price, total = (
+        _number(source, name) for name in ("quantity", "value", "price", "total")
+    )
+    for field, number in ("value", value), ("quantity", quantity):
+        if field in source.mapping:
+            source.faults[f"the {field} is not a number"] = _is_unreadable(source, field, number)
+    for field, number in ("price", price), ("total", total):
+        if field in source.mapping:
+            unreadable = _is_unreadable(source, field, number)
+            (rows,) = one_row(source.db, f"SELECT count(*) FROM {source.table.name} WHERE {unreadable}")
+            if rows:
+                source.report.notes.append(f"{rows:,} rows have a {field} that is not a number")
+    # A return may have its minus sign on both factors.
+    product = f"if({quantity} < 0, abs({price}), {price}) * coalesce({quantity}, 1)"
+    return {
+        "quantity": quantity,
+        "money": f"coalesce({value}, {total}, if(isfinite({product}), round({product}, 9), NULL))",
+        "order_id": f"left({cells.as_id(source.cell('order_id'), from_floats=False)}, {LONGEST_ID})",
+        "context": _context(source),
+    }
+
+
+def _number(source: Source, field: str) -> str:
+    if field not in source.mapping:
+        return "NULL::DOUBLE"
+    return as_number(source.db, source.table, source.mapping[field], source.options)
+
+
+def _is_unreadable(source: Source, field: str, number: str) -> str:
+    return f"{number} IS NULL AND NOT {cells.is_missing(source.cell(field))}"
+
+
+def _context(source: Source) -> str:
+    """JSON text: the object in the `context` column, with the columns that are context by their names."""
+    merged = "'{}'"
+    if "context" in source.mapping:
+        cell = source.cell("context")
+        merged = f"if(try(json_type({cell})) = 'OBJECT', {cell}, '{{}}')"
+    if named := [field for field in columns.CONTEXT if field in source.mapping]:
+        # Not `is_missing`, since NA is Namibia.
+        texts = (f"left(nullif({cells.as_text(source.cell(f))}, ''), {LONGEST_CONTEXT})" for f in named)
+        pairs = ", ".join(f"'{field}', {text}" for field, text in zip(named, texts, strict=True))
+        merged = f"json_merge_patch({merged}, json_merge_patch('{{}}', json_object({pairs})))::VARCHAR"
+    return f"nullif({merged}, '{{}}')"
