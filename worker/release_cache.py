@@ -18,8 +18,7 @@ from rankq.shared.store.items import catalogue
 from rankq.shared.store.jobs.roster import Refusal
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import rates
-from rankq.shared.store.releases import experiments, releases
-from rankq.worker import arms
+from rankq.shared.store.releases import arms, experiments, releases
 
 logger = logging.getLogger("rankq")
 

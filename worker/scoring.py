@@ -14,7 +14,7 @@ from rankq.shared.contract.messages.results import Answer
 from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.serving.recommender import Recommender
 from rankq.shared.store.keys import Store
-from rankq.worker import arms
+from rankq.shared.store.releases import arms
 from rankq.worker.answered import Answered
 from rankq.worker.histories import read_histories
 from rankq.worker.release_cache import Lineup, Loaded, ReleaseCache

@@ -1,4 +1,4 @@
-"""The names of arms, and the label under which a list is counted: its `release` in a result and in the log."""
+"""The names of arms, and the label that a list is counted under: its `release` in a result and the log."""
 
 from functools import lru_cache
 from typing import NamedTuple

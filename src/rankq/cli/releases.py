@@ -61,8 +61,20 @@ def rollback(
 def announce_live(store: "Store", release_id: str) -> None:
     from rankq.shared.store.releases import experiments
 
-    waiting = " It is served once the running experiment ends." if experiments.current(store) else ""
+    waiting, experiment = "", experiments.current(store)
+    if experiment and experiment.releases:
+        where = f" on {printable(experiment.placement)}" if experiment.placement else ""
+        fixed = " and ".join(experiment.releases)
+        waiting = f" Until the running experiment ends, its users{where} stay on {fixed}."
     out.print(f"Release {release_id} is live.{waiting}", soft_wrap=True)
+
+
+def announce_candidate(store: "Store", release_id: str, objection: str | None) -> None:
+    if objection:
+        err.print(f"The gate would refuse it: {printable(objection)}", soft_wrap=True)
+    model = "" if store.model == "default" else f" --model {store.model}"
+    start = f"rankq experiment start {release_id}{model}"
+    out.print(f"Release {release_id} is stored, and not live. Try it with `{start}`.", soft_wrap=True)
 
 
 _ON_HOLD = "Rolled back: new releases are stored but not made live until `rankq releases --resume`."
