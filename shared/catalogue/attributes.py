@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import inf, nextafter
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from rankq.shared.catalogue import values
 from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.postings import Entries, Postings
-from rankq.shared.contract.messages.rules import Range, Value
+from rankq.shared.contract.messages.rules import Not, Range, Value
 from rankq.shared.numeric import set_algebra
-from rankq.shared.numeric.arrays import Bytes, Ints
+from rankq.shared.numeric.arrays import Array, Bytes, Ints
 
 _MOST_CACHED = 128  # item sets of one attribute
 _FEW = 16  # values in a list that are looked up one by one, and cached
@@ -75,16 +75,45 @@ def _entries(items: Ints, codes: list[tuple[int, ...]]) -> Entries:
     return Entries(keys, items.repeat([len(own) for own in codes]))
 
 
+class Scale(NamedTuple):
+    """Where each item's number stands among all. Ranks need no unit, and an outlier cannot squeeze them."""
+
+    numbers: Array  # by item; NaN where it has none
+    ordered: Array
+
+    def standing(self, items: Ints) -> Array:
+        """From 0 for the lowest, or for none, to 1 for the highest."""
+        numbers = np.where(items < 0, np.nan, self.numbers.take(items, mode="clip"))
+        below_highest = self.ordered.searchsorted(self.ordered[-1:]).sum()
+        return np.where(np.isnan(numbers), 0, self.ordered.searchsorted(numbers)) / max(below_highest, 1)
+
+    def highest(self, share: float) -> Range:
+        return Range.model_construct(
+            min=self.ordered[int(len(self.ordered) * (1 - share))] if len(self.ordered) else inf
+        )
+
+
 class Numbers:
-    """An attribute's numbers and dates, for ranges."""
+    """An attribute's numbers and dates, for ranges and boosts."""
 
     def __init__(self, name: str, index: ItemIndex) -> None:
         self._name, self._index = name, index
         self._postings = Postings.of(self._read(range(len(index.ids))), index.capacity)
+        self._scale: Scale | None = None
 
     def update(self, indexes: Sequence[int]) -> None:
         changed = np.array(indexes, np.int32)
         self._postings = self._postings.replacing(changed, self._read(indexes), self._index.capacity)
+        self._scale = None
+
+    def scale(self) -> Scale:
+        if self._scale is None:
+            numbers, postings = np.full(self._index.capacity + 1, np.nan), self._postings
+            numbers[postings.ordered.items] = postings.ordered.keys
+            numbers[postings.changed] = np.nan
+            numbers[postings.recent.items] = postings.recent.keys
+            self._scale = Scale(numbers, np.sort(numbers[~np.isnan(numbers)]))
+        return self._scale
 
     def is_empty(self) -> bool:
         return not (len(self._postings.ordered.keys) or len(self._postings.recent.keys))
@@ -129,16 +158,23 @@ class Attributes:
             self._labels[name] = Labels(name, self._index)
         return self._labels[name]
 
-    def matching(self, name: str, condition: Value | Sequence[Value] | Range) -> Bytes:
+    def matching(self, name: str, condition: Value | Sequence[Value] | Range | Not) -> Bytes:
         if isinstance(condition, str | int | float):
             return self.labels(name).one_of([condition])
-        if not isinstance(condition, Range):
+        if type(condition) is Not:
+            return self._index.available & ~self.matching(name, condition.condition)
+        if isinstance(condition, Sequence):
             return self.labels(name).one_of(condition)
-        return self._numbers_of(name).within(condition)
+        return self._numbers_of(name).within(cast(Range, condition))
+
+    def scale(self, name: str) -> Scale:
+        return self._numbers_of(name).scale()
 
     def check(self, name: str, condition: object = None) -> None:
         if name not in self._names:
             raise values.unknown_attribute(name, self._names)
+        if type(condition) is Not:
+            condition = condition.condition
         if type(condition) is Range and self._numbers_of(name).is_empty():
             raise values.no_numbers(name)
 

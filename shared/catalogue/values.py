@@ -43,4 +43,4 @@ def unknown_attribute(name: str, known: Collection[str]) -> InvalidInput:
 
 
 def no_numbers(name: str) -> InvalidInput:
-    return InvalidInput(f"A range cannot filter {name!r}: no item has a number or a date there.")
+    return InvalidInput(f"A range or a boost cannot use {name!r}: no item has a number or a date there.")

@@ -40,7 +40,7 @@ class PlannedRequest(NamedTuple):
         if request.filters or request.boosts or request.caps:
             live.planner.check(request)
         plan, page = live.planner.plan(request, given), None
-        if plan.boosts or plan.pins or plan.caps or request.cursor or given is not None:
+        if plan.needs_page() or request.cursor or given is not None:
             unlisted = Unlisted.of(request, live.index, live.eligibility, now) if given else None
             page = Page(request, plan, live.index, unlisted)
         return cls(request, history, plan, page, similar)
@@ -57,10 +57,11 @@ class RequestBatch(NamedTuple):
 
     @classmethod
     def of(cls, tasks: Sequence[PlannedRequest], now: float, live: LiveItems) -> Self:
-        eligible, objections, lines = live.eligibility.decide(live.index, [task[:3] for task in tasks], now)
-        for q, task in enumerate(tasks if len(objections.item) else ()):
-            if task.page and task.page.given:
-                task.page.put_last(objections.dislikes_of(q))
+        allowed = live.eligibility.decide(live.index, [task[:3] for task in tasks], now)
+        eligible, objections, lines = allowed
+        for q, task in enumerate(tasks):
+            if task.page:
+                task.page.prepare(allowed, q, live.snapshot)
         if tasks[0].similar:
             lines = assemble(list(map(_as_query, tasks)), now, live.index, live.eligibility.grades_of)
         return cls(tasks, lines.spans(), eligible, objections, live.snapshot)

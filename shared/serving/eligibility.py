@@ -28,6 +28,12 @@ class Allowed(NamedTuple):
     objections: Objections  # of the disliked, only given candidates are still in a set, and they go last
     lines: Timelines
 
+    def had(self, q: int) -> set[int]:
+        """The items that would be repeats: all that `exclude_seen=True` hides."""
+        own = slice(*self.lines.offsets[q : q + 2])
+        item, grade = self.lines.events.item[own], self.lines.events.grade[own]
+        return set(item[(grade != SHOWN) & (item >= 0)].tolist())
+
 
 class Eligibility:
     """Takes the two settings of a release that bear on it."""
@@ -44,18 +50,16 @@ class Eligibility:
         for q, (request, history, plan) in enumerate(cases):
             for rule in plan.filters:
                 set_algebra.narrow(sets[q], rule.items, rule.keeps)
-            by_rule = plan.exclude_seen
             if isinstance(request, ScoreRequest):
                 asked.append(Asked(history, request.events, request.at))
                 if request.candidates is not None:
                     given.add(q)
                 if request.items:
                     set_algebra.narrow(sets[q], index.set_of(request.items), keep=False)
-                if request.kind == "again":  # it is all repeats, so no default may hide them
-                    by_rule = request.exclude_seen or False
             else:
                 asked.append(Asked(history))
                 set_algebra.narrow(sets[q], index.set_of([request.item_id]), keep=False)
+            by_rule = plan.max_repeats == 0 or plan.exclude_seen
             hidden.append((self._exclude_seen and q not in given) if by_rule is None else by_rule)
         lines = assemble(asked, now, index, self.grades_of)
         return Allowed(sets, bar_by_history(sets, lines, hidden, given), lines)

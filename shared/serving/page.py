@@ -1,6 +1,6 @@
-"""Lays out one page from scored candidates: boosts, what earlier pages held, pins and caps."""
+"""Lays out one page from scored candidates: boosts, what earlier pages held, pins, caps and variety."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from rankq.shared.serving.rules import cursor
 from rankq.shared.serving.rules.caps import CapCounts
 from rankq.shared.serving.rules.planning import Plan
 from rankq.shared.serving.unlisted import Unlisted
+from rankq.shared.serving.variety import Variety
 from rankq.shared.signals.snapshot import Snapshot
 
 # In place of a channel's bit, for a candidate that only a rule brought in.
 RULE_BITS = {"trial": 1 << 27, "given": 1 << 28, "pin": 1 << 29, "boost": 1 << 30}
 _BOOSTED = 20  # the fewest of a boost's items that are scored
+_CHOICE = 50  # further candidates, for variety to choose from
 _LIFT = 0.001  # so that a boost also raises a score of 0
 _LAST = -1.0  # in place of the score of a disliked candidate, which is given out as 0
 
@@ -51,7 +53,9 @@ class Page:
             if (item := self.find(item_id)) is not None and item not in self.served:
                 self.pins[item] = position
         # Earlier pages' items are scored again, so that all pages see the scores of one long list.
-        self.wanted = 0 if self.given is not None else self.depth + request.n + len(self.pins) + 1
+        spare = len(self.pins) + 1 + (_CHOICE if plan.variety else 0)
+        self.wanted = 0 if self.given is not None else self.depth + request.n + spare
+        self.variety: Variety | None = None
         self.caps = CapCounts(plan.caps)
         self.pool: Pool
         self._rounds = self._unserved = 0
@@ -66,6 +70,10 @@ class Page:
         """Before the first round, with what is known of the user, who is request q of `allowed`."""
         if self.given and len(allowed.objections.item):
             self.put_last(allowed.objections.dislikes_of(q))
+        if self.plan.max_repeats:
+            self.caps.limit_repeats(allowed.had(q), self.plan.max_repeats)
+        if self.plan.variety:
+            self.variety = Variety(self.plan.variety, snapshot)
 
     def put_last(self, disliked: set[int]) -> None:
         """Given candidates that no pin or boost may lift."""
@@ -87,12 +95,12 @@ class Page:
             return
         if self.pins:
             yield np.array(list(self.pins), np.int32), RULE_BITS["pin"]
-        for boost, picked in self.plan.boosts:
+        for boost, _, favoured, _ in self.plan.boosts:
             if boost.factor > 1:
                 count = max(_BOOSTED, self.depth + self.request.n, len(boost.items or ()))
-                yield bitset.first_shared(eligible, picked, count), RULE_BITS["boost"]
+                yield bitset.first_shared(eligible, favoured, count), RULE_BITS["boost"]
             elif boost.factor < 1:  # the channels may recall nothing but what it lowers
-                yield bitset.first_shared(eligible, ~picked, self.wanted), RULE_BITS["boost"]
+                yield bitset.first_shared(eligible, ~favoured, self.wanted), RULE_BITS["boost"]
 
     def take(self, items: Ints, scores: Floats, channels: Ints) -> None:
         if extra := len(self._stand_ins):
@@ -107,14 +115,16 @@ class Page:
             self._unserved = len(listed) - (len(served.intersection(listed)) if served else 0)
             self._pin(listed)
         self._rounds += 1
-        admit, ranked, room = self.caps.admit, self._ranked, self._room
-        for row in (-new.scores).argsort(kind="stable").tolist():
+        admit, ranked, room, variety = self.caps.admit, self._ranked, self._room, self.variety
+        for row in self._in_turn(items, self.pool.scores[first:]):
             if not room:
                 break
             item = listed[row]
             if item not in served and item not in pins and admit(item):
                 ranked.append(first + row)
                 room -= 1
+                if variety:
+                    variety.place(item)
         self._room = room
 
     def still_open(self, eligible: Bytes) -> Bytes | None:
@@ -154,15 +164,23 @@ class Page:
             codes[items < 0] = (~items[items < 0]).astype(cursor.CODE) + cursor.UNLISTED
         return cursor.encode(self._codes.tobytes() + codes.tobytes(), self.request.model)
 
+    def _in_turn(self, items: Ints, scores: Array) -> Iterable[int]:
+        if self.variety:
+            return self.variety.in_turn(
+                items, scores, np.isin(items, [*self.served, *self.pins], invert=True)
+            )
+        rows: list[int] = (-scores).argsort(kind="stable").tolist()
+        return rows
+
     def _boosted(self, items: Ints, model_scores: Floats) -> Array:
         scores = model_scores.astype(np.float64)
         if self.plan.boosts:
             factors = np.empty(len(items))
             factors.fill(1)
-            for place, (boost, picked) in enumerate(self.plan.boosts):
-                _multiply(factors, items, picked, boost.factor)
+            for place, boost in enumerate(self.plan.boosts):
+                _multiply(factors, items, boost.picked, boost.factors(items))
                 if self.unlisted:
-                    factors[np.isin(items, self.unlisted.picked_by(place))] *= boost.factor
+                    factors[np.isin(items, self.unlisted.picked_by(place))] *= boost.rule.factor
             _apply(scores, factors)
         if self.last:
             scores[np.isin(items, list(self.last))] = _LAST
@@ -178,15 +196,17 @@ class Page:
             if place < self.request.n:
                 self._pinned[place] = listed.index(item)
                 self._room -= self.caps.admit(item, pinned=True)
+                if self.variety:
+                    self.variety.place(item)
             else:
                 self._pinned_later.append(listed.index(item))
 
 
 @kernel
-def _multiply(factors: Array, items: Ints, picked: Bytes, factor: float) -> None:
+def _multiply(factors: Array, items: Ints, picked: Bytes, own: Array) -> None:
     for row in range(len(items)):
         if items[row] >= 0 and contains(picked, items[row]):
-            factors[row] *= factor
+            factors[row] *= own[row]
 
 
 @kernel

@@ -21,14 +21,16 @@ class Shortlist:
         self.planner = Planner(self.index)
         self.plan = self.planner.plan(request, candidates_of(request))
         allowed = eligibility.decide(self.index, [(request, history, self.plan)], now)
+        self.had = allowed.had(0) if self.plan.max_repeats else set()
         self.eligible, self.disliked = allowed.sets[0], allowed.objections.dislikes_of(0)
 
     def allowed(self) -> list[int]:
         return sorted(set_algebra.members(self.eligible), key=self.disliked.__contains__)
 
     def page(self) -> list[int]:
-        """The first n that are allowed and that the caps have room for. Pins and boosts move nothing."""
+        """The first n that are allowed and that the caps have room for. No other rule moves any."""
         request, index, caps = self._request, self.index, CapCounts(self.plan.caps)
+        caps.limit_repeats(self.had, self.plan.max_repeats or 0)
         codes = cursor.decode(request.cursor, request.model)
         served = cursor.served(codes, index, candidates_of(request), index.of_id.get)
         items = [item for item in self.allowed() if item not in served]

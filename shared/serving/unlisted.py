@@ -36,4 +36,6 @@ class Unlisted(NamedTuple):
 
     def picked_by(self, boost: int) -> list[int]:
         """Takes the boost's place in the plan."""
-        return [self.stand_ins[item] for item in set_algebra.members(self.shortlist.plan.boosts[boost][1])]
+        return [
+            self.stand_ins[item] for item in set_algebra.members(self.shortlist.plan.boosts[boost].picked)
+        ]

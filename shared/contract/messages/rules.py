@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
+from math import inf
 from typing import Annotated, Self
 
-from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, EventType, Id, Message, as_number
 
@@ -63,18 +64,31 @@ class Range(Message):
 def _kind(condition: object) -> str | None:
     if condition is None:
         return None
+    if isinstance(condition, Not) or (isinstance(condition, dict) and "not" in condition):
+        return "not"
     if isinstance(condition, dict | Range):
         return "range"
     return "one of" if isinstance(condition, list | tuple | set | frozenset) else "equal"
 
 
 Value = str | bool | int | float
-Condition = Annotated[
-    Annotated[Value, Tag("equal")]
-    | Annotated[list[Value], Field(max_length=MOST_LISTED), Tag("one of")]
-    | Annotated[Range, Tag("range")],
-    Discriminator(_kind, custom_error_type="filter", custom_error_message="give a value, a list or a range"),
-]
+_Equal = Annotated[Value, Tag("equal")]
+_OneOf = Annotated[list[Value], Field(max_length=MOST_LISTED), Tag("one of")]
+_Within = Annotated[Range, Tag("range")]
+_BY_KIND = Discriminator(
+    _kind, custom_error_type="filter", custom_error_message="give a value, a list or a range"
+)
+
+
+class Not(Message):
+    """`{"not": condition}` passes every item that the condition does not."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    condition: Annotated[_Equal | _OneOf | _Within, _BY_KIND] = Field(alias="not")
+
+
+Condition = Annotated[_Equal | _OneOf | _Within | Annotated[Not, Tag("not")], _BY_KIND]
 Filters = Annotated[dict[str, Condition], Field(max_length=MOST_CONDITIONS)]
 Tags = Annotated[list[Id], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
 Types = Annotated[list[EventType], Field(max_length=MOST_CONDITIONS), BeforeValidator(_listed)]
@@ -82,18 +96,25 @@ Count = Annotated[int, Field(ge=1, le=MOST_PAGED)]
 
 
 class Boost(Message):
-    """It picks the items that are among `items`, have one of `tags` and pass `filters`, where given."""
+    """It picks the items that are among `items`, have one of `tags` and pass `filters`, where given.
+
+    With `attribute`, the item with its highest number gets the whole factor, and that with the lowest none.
+    """
 
     factor: float = Field(ge=0, le=LARGEST_FACTOR)
     items: Annotated[list[Id], Field(max_length=MOST_RESULTS), BeforeValidator(_listed)] | None = None
     tags: Tags | None = None
     filters: Filters | None = None
+    attribute: str | None = None
 
     @model_validator(mode="after")
     def _picks_something(self) -> Self:
-        if self.items is None and self.tags is None and not self.filters:
-            raise ValueError("a boost needs items, tags or filters")
+        if self.items is None and self.tags is None and not self.filters and self.attribute is None:
+            raise ValueError("a boost needs items, tags, filters or an attribute")
         return self
+
+
+ANY_NUMBER = Range.model_construct(min=-inf)
 
 
 class Rules(Message):
@@ -109,6 +130,8 @@ class Rules(Message):
         None
     )
     caps: dict[str, Count] | None = Field(None, max_length=MOST_CONDITIONS)
+    max_repeats: int | None = Field(None, ge=0, le=MOST_PAGED)  # items of a page that the user has had
+    variety: float | None = Field(None, ge=0, le=1)
     trials: float | None = Field(None, ge=0, le=1)  # the most lists, as a share, that try a new item
     cursor: str | None = Field(None, max_length=6 * MOST_PAGED)
     use_defaults: bool | None = None  # False sets the model's default rules aside
@@ -120,6 +143,8 @@ class Rules(Message):
         for boost in self.boosts or ():
             if boost.filters:
                 yield from boost.filters.items()
+            if boost.attribute is not None:
+                yield boost.attribute, ANY_NUMBER
         for name in self.caps or ():
             yield name, None
 

@@ -42,6 +42,7 @@ class Explainer:
     def __post_init__(self) -> None:
         self._items, self._scores = self.page.pool.items.tolist(), self.page.pool.scores.tolist()
         self._on_page = self.page.finish()
+        self._lowered = self.page.variety.lowered() if self.page.variety else {}
         placed = set(self._on_page)
         others = (r for r, item in enumerate(self._items) if r not in placed and item not in self.page.served)
         self._order = self._on_page + sorted(others, key=self._scores.__getitem__, reverse=True)
@@ -95,21 +96,32 @@ class Explainer:
         if item in page.last:
             yield "disliked: put last, since the user dislikes it"
             return
-        for place, (boost, picked) in enumerate(page.plan.boosts):
+        for place, boost in enumerate(page.plan.boosts):
             if (
                 item in page.unlisted.picked_by(place)
                 if page.unlisted and item < 0
-                else contains(picked, item)
+                else contains(boost.picked, item)
             ):
-                yield f"boosts: multiplied by {boost.factor:g} {_picked_for(boost)}"
+                [factor] = boost.factors(page.pool.items[row : row + 1])
+                fields = page.index.fields[item] if item >= 0 else {}
+                yield f"boosts: multiplied by {factor:g} {_picked_for(boost.rule, fields)}"
+        if item in self._lowered:
+            factor, likest = self._lowered[item]
+            yield f"variety: multiplied by {factor:.2g}, being like {page.index.ids[likest]}"
         if item in page.pins:
             yield f"pins: pinned to position {page.pins[item]}"
-        elif name := held_back.get(item):
+        elif (name := held_back.get(item)) is not None:
             yield f"caps: held back by the cap of {page.plan.caps[name].most} for each {name}"
+        elif item in held_back:
+            yield f"max_repeats: held back by the limit of {page.plan.max_repeats} that the user has had"
         elif held_back and row in self._on_page:
             better = page.pool.items[page.pool.scores > self._scores[row]].tolist()
             for name, count in Counter(held_back[other] for other in better if other in held_back).items():
-                yield f"caps: moved up past {count} that the cap on {name} held back"
+                yield (
+                    f"max_repeats: moved up past {count} that the user has had"
+                    if name is None
+                    else f"caps: moved up past {count} that the cap on {name} held back"
+                )
 
     def _verdict(self, item_id: str, items: list[ExplainedItem]) -> ItemVerdict:
         def verdict(status: Status, reason: str, rule: str | None = None) -> ItemVerdict:
@@ -135,7 +147,8 @@ class Explainer:
         if item in disliked and page.given is None:
             return verdict("disliked", "The user disliked it or rated it low, and has not liked it since.")
         if not contains(eligible, item):
-            return verdict("seen", "The user has had it, and exclude_seen hides it.", "exclude_seen")
+            hider = "max_repeats" if plan.max_repeats == 0 else "exclude_seen"
+            return verdict("seen", f"The user has had it, and {hider} hides it.", hider)
         if index is page.index and not contains(self.scorer.recallable(self.batch)[0], item):
             return verdict("sank", "The user has passed over it so often that it has made way for now.")
         reason = (
@@ -149,8 +162,10 @@ class Explainer:
         rule, reason = None, f"It is {status} at position {position}."
         if item in self.page.last:
             reason += " The user dislikes it, so it goes last among the candidates."
-        elif not on_page and (item in self.page.pins or item in self.page.caps.held_back):
-            rule = "pins" if item in self.page.pins else "caps"
+        elif not on_page and (
+            item in self.page.pins or item in self.page.caps.held_back or item in self._lowered
+        ):
+            rule = details.rules[-1].partition(":")[0]
             reason = f"It is ranked after this page, at position {position} ({details.rules[-1]})."
         return ItemVerdict(
             item_id=details.item_id,
@@ -169,6 +184,8 @@ def _filtered(rule: Filter, fields: Mapping[str, object]) -> str:
     )
 
 
-def _picked_for(boost: Boost) -> str:
+def _picked_for(boost: Boost, fields: Mapping[str, object]) -> str:
+    if boost.attribute is not None:
+        return f"for its {boost.attribute} of {fields.get(boost.attribute)!r:.80}"
     stated = boost.model_dump(include={"tags", "filters"}, exclude_none=True)
     return f"for {stated}" if stated else "by its id"

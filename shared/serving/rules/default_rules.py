@@ -7,7 +7,7 @@ from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import PLACEMENTS, Catalogue
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.requests import Request
-from rankq.shared.contract.messages.rules import Rules
+from rankq.shared.contract.messages.rules import Not, Rules
 from rankq.shared.serving.rules.planning import Planner
 from rankq.shared.store import lists
 from rankq.shared.store.items import catalogue
@@ -60,7 +60,7 @@ def _losses(planner: Planner, rules: Rules) -> list[str]:
         try:
             planner.attributes.check(name, condition)
         except InvalidInput:
-            filters = condition is not None and condition is (rules.filters or {}).get(name)
+            filters = not isinstance(condition, Not | None) and condition is (rules.filters or {}).get(name)
             found.setdefault(
                 name,
                 f"no item has a value of {name!r} for its default rule, so "

@@ -1,18 +1,20 @@
 """Turns a request's rules, over its placement's and its model's, into item sets and columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from rankq.shared.catalogue.attributes import Attributes, Labels
+from rankq.shared.catalogue.attributes import Attributes, Labels, Scale
 from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import PLACEMENTS
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
-from rankq.shared.contract.messages.rules import Boost, Rules
-from rankq.shared.numeric.arrays import Bytes
+from rankq.shared.contract.messages.rules import ANY_NUMBER, Boost, Not, Rules
+from rankq.shared.numeric.arrays import Array, Bytes, Ints
+
+_FAVOURED = 0.1  # the share of items, highest first, that a boost by an attribute looks among
 
 
 class Filter(NamedTuple):
@@ -20,6 +22,19 @@ class Filter(NamedTuple):
     subject: str | None  # the attribute or the tag
     items: Bytes
     keeps: bool  # whether only these items stay, or only these go
+    replaceable: bool = False  # by an upper layer's filter on the same attribute
+
+
+class PlannedBoost(NamedTuple):
+    rule: Boost
+    picked: Bytes
+    favoured: Bytes  # those of them that it moves most
+    scale: Scale | None
+
+    def factors(self, items: Ints) -> Array:
+        """For items that it picks."""
+        factor = self.rule.factor
+        return factor ** self.scale.standing(items) if self.scale else np.full(len(items), factor)
 
 
 class Cap(NamedTuple):
@@ -31,21 +46,21 @@ class Cap(NamedTuple):
 class Plan:
     exclude_seen: bool | list[str] | None
     filters: list[Filter]
-    boosts: list[tuple[Boost, Bytes]]
+    boosts: list[PlannedBoost]
     pins: dict[str, int]
     caps: dict[str, Cap]
     trials: float | None = None
+    max_repeats: int | None = None
+    variety: float | None = None
 
     def needs_page(self) -> bool:
         """If not, the best n candidates are the answer."""
-        return bool(self.boosts or self.pins or self.caps)
+        return bool(self.boosts or self.pins or self.caps or self.max_repeats or self.variety)
 
     def over(self, defaults: "Plan") -> "Plan":
         """Rules add up. Of two on the same attribute or pinned item, the upper one holds."""
-        filtered = {own.subject for own in self.filters if own.rule == "filters"}
-        kept = [
-            other for other in defaults.filters if other.rule != "filters" or other.subject not in filtered
-        ]
+        filtered = {own.subject for own in self.filters if own.replaceable}
+        kept = [other for other in defaults.filters if not other.replaceable or other.subject not in filtered]
         return Plan(
             defaults.exclude_seen if self.exclude_seen is None else self.exclude_seen,
             self.filters + kept,
@@ -53,6 +68,8 @@ class Plan:
             self.pins | defaults.pins | self.pins,  # the request's first, since they win a shared position
             defaults.caps | self.caps,
             defaults.trials if self.trials is None else self.trials,
+            defaults.max_repeats if self.max_repeats is None else self.max_repeats,
+            defaults.variety if self.variety is None else self.variety,
         )
 
 
@@ -80,6 +97,8 @@ class Planner:
         defaults = NO_RULES
         if rules.use_defaults is not False:
             defaults = self._defaults.get(rules.placement) or self.defaults(rules.placement)
+        if isinstance(rules, ScoreRequest) and rules.kind == "again":  # all of it is repeats
+            defaults = replace(defaults, exclude_seen=False, max_repeats=None)
         if candidates is None and not rules.has_rules():
             return defaults
         plan = self._resolve(rules)
@@ -105,15 +124,28 @@ class Planner:
         for tag in rules.exclude_tags or ():
             filters.append(Filter("exclude_tags", tag, matching("tags", tag), keeps=False))
         for name, condition in (rules.filters or {}).items():
-            filters.append(Filter("filters", name, matching(name, condition), keeps=True))
+            # A `not` always adds up: hiding a seller's own listings must not let a banned seller's back in.
+            filters.append(
+                Filter("filters", name, matching(name, condition), True, type(condition) is not Not)
+            )
         return Plan(
             rules.exclude_seen,
             filters,
-            [(boost, reduce(np.bitwise_and, self._picked_by(boost))) for boost in rules.boosts or ()],
+            list(map(self._boost, rules.boosts or ())),
             rules.pins or {},
             {name: Cap(labels(name), most) for name, most in (rules.caps or {}).items()},
             rules.trials,
+            rules.max_repeats,
+            rules.variety,
         )
+
+    def _boost(self, boost: Boost) -> PlannedBoost:
+        picked = reduce(np.bitwise_and, self._picked_by(boost))
+        if boost.attribute is None:
+            return PlannedBoost(boost, picked, picked, None)
+        scale = self.attributes.scale(boost.attribute)
+        highest = self.attributes.matching(boost.attribute, scale.highest(_FAVOURED))
+        return PlannedBoost(boost, picked, picked & highest, scale)
 
     def _picked_by(self, boost: Boost) -> Iterator[Bytes]:
         if boost.items is not None:
@@ -122,6 +154,8 @@ class Planner:
             yield self.attributes.matching("tags", boost.tags)
         for name, condition in (boost.filters or {}).items():
             yield self.attributes.matching(name, condition)
+        if boost.attribute is not None:
+            yield self.attributes.matching(boost.attribute, ANY_NUMBER)
 
     def _listing(self, rule: str, item_ids: list[str], keeps: bool) -> Filter:
         return Filter(rule, None, self._index.set_of(item_ids), keeps)

@@ -15,6 +15,9 @@ def explain(
     user: Annotated[str | None, typer.Argument(help="A user's id. Leave it out for a visitor.")] = None,
     item: Annotated[str | None, typer.Option(metavar="ID", help="Say what became of this item.")] = None,
     n: Annotated[int | None, typer.Option("-n", help="How many items.  [default: 10]")] = None,
+    kind: Annotated[str | None, typer.Option(help="The shelf.  [default: for_you]")] = None,
+    items: Annotated[str | None, typer.Option(metavar="A,B", help="The cart, for --kind together.")] = None,
+    placement: Annotated[str | None, typer.Option(metavar="NAME", help="Where the list is shown.")] = None,
     request: Annotated[
         str,
         typer.Option("--request", "--rules", metavar="JSON", help="The request's rules and other fields."),
@@ -27,7 +30,14 @@ def explain(
     from rankq.shared.contract.messages.requests import ExplainRequest
     from rankq.worker.scoring import Scorer
 
-    given = {"user_id": user, "item_id": item, "n": n}
+    given: dict[str, object] = {
+        "user_id": user,
+        "item_id": item,
+        "n": n,
+        "kind": kind,
+        "placement": placement,
+    }
+    given["items"] = None if items is None else items.split(",")
     options = {name: value for name, value in given.items() if value is not None}
     asked = ExplainRequest.checked({"model": model} | json_object("--request", request) | options)
     explanation = cast(Explanation, Scorer(open_store(asked.model)).score_one(asked).answer)

@@ -25,6 +25,8 @@ class DefaultRuleArguments(TypedDict, total=False):
     boosts: Iterable[Boost | Fields] | Mapping[Any, float] | None
     pins: str | Iterable[AnyId] | Mapping[Any, int] | None
     caps: Mapping[str, int] | None
+    max_repeats: int | None
+    variety: float | None
     trials: float | None
 
 

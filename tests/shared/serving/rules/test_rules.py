@@ -98,7 +98,7 @@ def test_a_bad_request_fails_alone_and_names_its_fault(shelf):
         ({"filters": {"price": {}}}, "needs min, max"),
         ({"filters": {"price": {"min": "soon"}}}, "ISO 8601"),
         ({"filters": {"price": None}}, "a value, a list or a range"),
-        ({"boosts": [{"factor": 2}]}, "needs items, tags or filters"),
+        ({"boosts": [{"factor": 2}]}, "needs items, tags, filters or an attribute"),
         ({"boosts": {"i1": -1}}, "factor"),
         ({"boosts": {"tags": ["a"], "factor": 2}}, "a list such as"),
         ({"pins": {"i1": 0}}, "pins.i1"),
