@@ -23,7 +23,7 @@ _MOST_ANCHORS = 20_000
 _YOUNG = 0.03  # an age
 _RECALL_LINKS, _RECALL_WIDTH, _RECALL_ROWS = 25, 12, 32
 _TRUSTED = 30  # fans of a history's items, at which their behaviour has half of its say in a blend
-_EVEN = 0.85  # of a history's weight; the rest goes to its newest items
+_EVEN = 0.95  # of a history's weight; the rest goes to its newest items
 SHARE, SAY, EVIDENCE = range(3)
 
 

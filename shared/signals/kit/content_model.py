@@ -19,10 +19,10 @@ from rankq.shared.signals.kit.anchors import LINKS, Anchors, Resemblance
 from rankq.shared.signals.signal import Arrays, loaded, stored
 from rankq.shared.signals.training_data import TrainingData
 
-SHARPNESS = 2.0  # fit = exp(SHARPNESS * cosine)
+SHARPNESS = 3.0  # fit = exp(SHARPNESS * cosine)
 _POWERS = (2, 4, 8)
-_FAINT = 0.3  # a resemblance that says about as much as none
-_RIDGE, _STEPS = 2.0, 12
+_FAINT = 0.45  # a resemblance that says about as much as none
+_RIDGE, _STEPS = 3.0, 12
 _HIDDEN, _MOST_HIDDEN, _MOST_USERS = 0.15, 800, 1_000
 _FEWEST_LIKES = 100  # of hidden items, to fit on
 _BLOCK = 4_096
