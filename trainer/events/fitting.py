@@ -16,7 +16,8 @@ from rankq.trainer.learning.groups import Groups
 from rankq.trainer.learning.parameters import by_main_name
 from rankq.trainer.options import OBJECTIVES, Objective, TrainOptions
 
-_MOST_MOMENTS = 26_000
+_MOMENTS = 26_000, 120_000  # the fewest and the most that are asked for
+_EVENTS_PER_MOMENT = 40  # a large log's cuts cost far more than asking them does
 _STOPPING_MOMENTS = 4_000
 _FEWEST_GROUPS = 300  # with fewer, trees learn noise and a blend does better
 _MOST_THREADS = 2  # each holds a whole set of tables
@@ -78,7 +79,7 @@ def _replay(
 
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         later = pool.submit(replayed, stopping_split(log), _STOPPING_MOMENTS, 0)
-        shares = [_MOST_MOMENTS // max(len(splits), 1)] * len(splits)
+        shares = [int(np.clip(len(log) // _EVENTS_PER_MOMENT, *_MOMENTS)) // max(len(splits), 1)] * len(splits)
         parts = [part for own in pool.map(replayed, splits, shares, range(len(splits))) for part in own]
     if sum(len(part.groups.offsets) - 1 for part in parts) < _FEWEST_GROUPS:
         return None, None
