@@ -10,7 +10,7 @@ from rankq.shared.numeric.arrays import Floats, Offsets
 from rankq.shared.numeric.kernel import kernel
 
 _REACH = 2.0  # candidates hold about this many times more of their user's likes than of everyone's
-_LEAST_ODDS, _LEAST_SHARE = 1e-2, 1e-3  # for a query with few other candidates, or none
+_LEAST_ODDS, _LEAST_SHARE = 1e-4, 1e-5  # for a query with few other candidates, or none
 
 
 @kernel

@@ -97,11 +97,20 @@ def test_a_new_item_is_recalled_and_well_placed_with_no_training(store, text_mod
 
 def test_unsold_items_of_the_release_are_ordered_by_their_content(store):
     Client(stock_themes(store, described).redis).put_items(unsold := arrivals_of(described))
+    Client(store.redis).put_items(odd := [{"item_id": "odd", "title": "Zzyzx"}, {"item_id": "bare"}])
+    unsold += odd
     shop = Served(store)
     for theme in THEMES:
         assert themes_of(shop.ids(f"{theme}-fan1", candidates=[own["item_id"] for own in unsold], n=3)) == {
             theme
         }
+
+
+def test_a_new_item_that_is_like_no_other_does_not_pass_those_that_suit_the_user(store):
+    shop = Served(stock_themes(store, described))
+    shop.put(new := [*arrivals_of(described), {"item_id": "odd", "title": "Zzyzx"}, {"item_id": "bare"}])
+    listed = shop.ids("music-fan1", candidates=[own["item_id"] for own in new], n=5)
+    assert (themes_of(listed[:3]), set(listed[3:])) == ({"music"}, {"odd", "bare"})
 
 
 def test_the_first_of_thousands_is_still_found_and_each_is_worked_out_once(store, monkeypatch):

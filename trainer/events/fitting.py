@@ -79,7 +79,9 @@ def _replay(
 
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         later = pool.submit(replayed, stopping_split(log), _STOPPING_MOMENTS, 0)
-        shares = [int(np.clip(len(log) // _EVENTS_PER_MOMENT, *_MOMENTS)) // max(len(splits), 1)] * len(splits)
+        shares = [int(np.clip(len(log) // _EVENTS_PER_MOMENT, *_MOMENTS)) // max(len(splits), 1)] * len(
+            splits
+        )
         parts = [part for own in pool.map(replayed, splits, shares, range(len(splits))) for part in own]
     if sum(len(part.groups.offsets) - 1 for part in parts) < _FEWEST_GROUPS:
         return None, None

@@ -62,7 +62,7 @@ class Lookalike(Channel):
         has_content = np.diff(data.item_tokens.offsets) > 0
         if data.item_vectors:
             has_content |= data.item_vectors.rows.any(axis=1)
-        promise = _promise(data) * has_content
+        promise = _promise(data)
         proven = np.flatnonzero(has_content & (promise == 0) & (data.fans > 0))
         if not len(proven):
             return None
@@ -70,7 +70,7 @@ class Lookalike(Channel):
         items = np.argsort(-promise, kind="stable")[: min(np.count_nonzero(promise), MOST_NEW)]
         model = ContentModel.fit(data, anchors)
         forecast = model.forecast(*content_of(data, items))
-        say = (1 - data.fans[items] / SMALLEST_GROUP) * (forecast.base > 0)
+        say = 1 - data.fans[items] / SMALLEST_GROUP
         place, row_of = np.full((2, data.items + 1), -1, np.int32)
         place[anchors], row_of[items] = np.arange(len(anchors)), np.arange(len(items))
         own: Arrays = {"anchor_items": anchors, "fans": np.append(data.fans, np.float32(0)), "row_of": row_of}
@@ -87,12 +87,12 @@ class Lookalike(Channel):
     def with_new_items(self, first: int, fields: Sequence[dict[str, Any]]) -> Self:
         skipped, columns = self._arrivals.read(fields, self._forecast)
         forecast, first = Forecast(*columns), first + skipped
-        rows, promise = np.arange(len(forecast.base), dtype=np.int32), np.ones_like(forecast.base)
-        table = _reversed(forecast, promise, self.arrays["anchor_items"], first + rows)
+        rows, whole = np.arange(len(forecast.base), dtype=np.int32), np.ones_like(forecast.base)
+        table = _reversed(forecast, whole, self.arrays["anchor_items"], first + rows)
         extended = copy(self)
         extended.groups = [
             *self.groups,
-            _Newcomers(rows, first, forecast, promise, np.sign(forecast.base), table),
+            _Newcomers(rows, first, forecast, whole, whole, table),
         ]
         return extended
 
@@ -138,6 +138,7 @@ def _promise(data: TrainingData) -> Floats:
     young = ~untouched & (data.item_age < _YOUNG)
     arriving = min(1.0, (young.sum() + 1) / max(np.count_nonzero(untouched & ~dated), 1))
     promise = np.where(dated, 1 / (1 + (np.nan_to_num(data.item_age) / _YOUNG) ** 2), arriving)
+    promise[[not fields for fields in data.item_fields]] = _YOUNG**2  # unlisted, and perhaps made up
     rising = dated & young & (data.fans > 0) & (data.fans < SMALLEST_GROUP)
     return np.asarray(promise * (untouched | rising), np.float32)
 

@@ -34,7 +34,7 @@ class Forecast(NamedTuple):
     anchors: Array  # uint16[items, LINKS]
     links: Floats  # [items, LINKS]
     fitted_links: Floats  # [items, LINKS]
-    base: Floats  # [items]: 0 for an item whose content says nothing
+    base: Floats  # [items]
     behaviour: Floats  # [items, dimensions]
 
 
@@ -92,7 +92,10 @@ class ContentModel(NamedTuple):
         links = np.zeros((2, len(vectors), LINKS), np.float32)
         for shape, weights in zip(_shapes(found, vectors), self.mix[:-1].reshape(2, -1).T, strict=True):
             links += weights[:, None, None] * shape
-        base = fame * self.mix[-1] * links.any(axis=(0, 2))
+        # An item that is like no other is taken for one a little below the average.
+        base = np.where(
+            links.any(axis=(0, 2)), fame * self.mix[-1], np.float32(0.5 / len(self.anchors.vectors))
+        )
         return Forecast(found.anchors.astype(np.uint16), links[0], links[1] * fame[:, None], base, behaviour)
 
 
