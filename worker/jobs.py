@@ -12,6 +12,7 @@ from uuid import uuid4
 import orjson
 from rq import get_current_job
 
+from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.contract.settings import Settings
@@ -23,19 +24,23 @@ if TYPE_CHECKING:
 
 
 def score(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(ScoreRequest, request)
+    return dict(orjson.loads(_serve(ScoreRequest, request)))
 
 
 def similar(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(SimilarRequest, request)
+    return dict(orjson.loads(_serve(SimilarRequest, request)))
+
+
+def page(request: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return list(orjson.loads(_serve(PageRequest, request)))
 
 
 def rank(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(RankRequest, request)
+    return dict(orjson.loads(_serve(RankRequest, request)))
 
 
 def explain(request: Mapping[str, Any]) -> dict[str, Any]:
-    return _serve(ExplainRequest, request)
+    return dict(orjson.loads(_serve(ExplainRequest, request)))
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +51,7 @@ def _scorer(server: Any) -> "Scorer":
     return Scorer(connection.connect(server))
 
 
-def _serve(kind: type[Request], fields: Mapping[str, Any]) -> dict[str, Any]:
+def _serve(kind: type[Request], fields: Mapping[str, Any]) -> bytes:
     job = get_current_job()
     scorer = _scorer(job.connection if job else Settings.read().redis_url)
     try:
@@ -56,12 +61,15 @@ def _serve(kind: type[Request], fields: Mapping[str, Any]) -> dict[str, Any]:
     finally:
         if job and erasing.forgotten_in(scorer.store, job.data):
             erasing.strip(job, scorer.store.redis)
-    returned: dict[str, Any] = orjson.loads(result)
-    return returned
+    return result
 
 
 def _answer(scorer: "Scorer", request: Request) -> bytes:
     """Empty if the user is forgotten."""
-    answer = scorer.score_one(request).delivery(str(uuid4()))
-    [written] = delivery.write(scorer.store.of(request.model), [answer])
-    return answer.result if written else b""
+    from rankq.worker import pages
+
+    [outcome] = pages.answer(scorer, [request])
+    if isinstance(outcome, Exception):
+        raise outcome
+    result, deliveries = pages.deliveries(outcome, str(uuid4()))
+    return result if all(delivery.write(scorer.store.of(request.model), deliveries)) else b""

@@ -17,6 +17,7 @@ from rankq.shared.store import connection
 from rankq.shared.store.jobs import claiming, erasing, finishing, layout, upkeep
 from rankq.shared.store.jobs.claiming import Claimed, JobBatch
 from rankq.shared.store.keys import Store
+from rankq.worker import pages
 from rankq.worker.answered import Answered
 from rankq.worker.scoring import Scorer
 from rankq.worker.telemetry.counters import Counters
@@ -112,7 +113,7 @@ class BatchWorker:
 
     def _serve(self, batch: JobBatch, tasks: list[Received]) -> list[tuple[Claimed, Exception]]:
         """Returns the jobs that failed."""
-        outcomes = self.scorer.score([task.request for task in tasks])
+        outcomes = pages.answer(self.scorer, [task.request for task in tasks])
         now = time.time()
         groups: dict[tuple[str, str], list[finishing.Success]] = defaultdict(list)
         failures = []
@@ -147,9 +148,9 @@ class BatchWorker:
         self.counters.count("failed", 1)
 
 
-def _success(job: Claimed, scored: Answered, latency: float) -> finishing.Success:
+def _success(job: Claimed, scored: Answered | list[Answered], latency: float) -> finishing.Success:
     request_id = job.id.decode("latin-1")
     # An id that the producer chose may come again, or name the user.
     if job.answered_before or not layout.UUID.fullmatch(request_id):
         request_id = str(uuid4())
-    return finishing.Success(job, scored.delivery(request_id, latency))
+    return finishing.Success(job, *pages.deliveries(scored, request_id, latency))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         StorageError,
     )
     from rankq.shared.contract.messages.explanations import Explanation
+    from rankq.shared.contract.messages.pages import PageRequest
     from rankq.shared.contract.messages.records import Event, Item, User
     from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
     from rankq.shared.contract.messages.results import Result, ScoredItem
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput", "Item",
-    "JobFailed", "NoRelease", "NoWorker", "QueueFull", "Range", "RankRequest", "RankqError",
+    "JobFailed", "NoRelease", "NoWorker", "PageRequest", "QueueFull", "Range", "RankRequest", "RankqError",
     "RedisUnavailable", "Result", "Rules", "ScoreRequest", "ScoredItem", "SimilarRequest", "StorageError",
     "User",
 ]  # fmt: skip
@@ -34,6 +35,7 @@ _HOMES = (
     "shared.contract.errors",
     "shared.contract.messages.records",
     "shared.contract.messages.requests",
+    "shared.contract.messages.pages",
     "shared.contract.messages.results",
     "shared.contract.messages.rules",
     "shared.contract.messages.search",

@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 
-from rankq import Client, Event, RankRequest, Rules, ScoreRequest, SimilarRequest
+from rankq import Client, Event, PageRequest, RankRequest, Rules, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.requests import ExplainRequest
 
 PROGRAM = """
@@ -36,6 +36,7 @@ client.set_default_rules(cursor="")  # wrong
     [
         (Client.recommend, ScoreRequest, {"timeout", "fallback"}, set()),
         (Client.similar, SimilarRequest, {"timeout", "fallback"}, set()),
+        (Client.page, PageRequest, {"timeout", "fallback"}, set()),
         (Client.rank, RankRequest, {"timeout"}, set()),
         (Client.explain, ExplainRequest, {"timeout"}, set()),
         (Client.enqueue, ScoreRequest, {"request"}, set()),

@@ -7,12 +7,14 @@ from pydantic_core import from_json
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST, LARGEST_REQUEST
+from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.search import RankRequest
 
 REQUEST_TYPES: dict[str, type[Request]] = {
     "rankq.worker.jobs.score": ScoreRequest,
     "rankq.worker.jobs.similar": SimilarRequest,
+    "rankq.worker.jobs.page": PageRequest,
     "rankq.worker.jobs.rank": RankRequest,
     "rankq.worker.jobs.explain": ExplainRequest,
 }

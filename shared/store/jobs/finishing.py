@@ -27,7 +27,6 @@ logger = logging.getLogger("rankq")
 
 _FORGOTTEN, _SEQUEL = 1, 2
 _SEQUEL_SECONDS = 30
-_ARGUMENTS = 4 + delivery.ARGUMENTS  # of each job
 _LONGEST_TTL = 2**31  # a larger one would fail a write halfway
 
 _FINISH = (
@@ -39,15 +38,19 @@ local started, finished, now = STARTED .. queue, FINISHED .. queue, tonumber(cal
 -- A full Redis refuses a script whose first write needs memory, and then no queue could drain.
 call('ZREMRANGEBYSCORE', finished, 0, 0)
 local notes, answered = {{}}, 0
-for at = 6, #ARGV, {_ARGUMENTS} do
-  local id, value, ttl, sequel = unpack(ARGV, at, at + 3)
+local place, at = -1, 6
+while at <= #ARGV do
+  local id, value, ttl, sequel, lists = unpack(ARGV, at, at + 4)
+  local first = at + 5
+  place, at = place + 1, first + lists * {delivery.ARGUMENTS}
   local job, results, member = JOB .. id, RESULTS .. id, id .. ':' .. lease
   local state = call('HMGET', job, 'status', LEASE)
   if state[1] ~= 'started' or state[2] ~= lease then
     call('ZREM', started, member)
-  elseif not deliver(at + 4) then
-    notes[#notes + 1] = {{(at - 6) / {_ARGUMENTS}, {_FORGOTTEN}}}
+  elseif not deliver(first) then
+    notes[#notes + 1] = {{place, {_FORGOTTEN}}}
   else
+    for later = first + {delivery.ARGUMENTS}, at - 1, {delivery.ARGUMENTS} do deliver(later) end
     answered = answered + 1
     call('HSET', job, 'status', 'finished', 'started_at', started_at, 'ended_at', ended_at,
       ANSWERED, '1', DEATHS, '0')
@@ -56,7 +59,7 @@ for at = 6, #ARGV, {_ARGUMENTS} do
     local seconds = tonumber(ttl)
     if sequel == '1' or call('EXISTS', job .. DEPENDENTS) == 1 then
       -- It stays in the started registry until the rest is done, so that a crash cannot skip that.
-      notes[#notes + 1] = {{(at - 6) / {_ARGUMENTS}, {_SEQUEL}}}
+      notes[#notes + 1] = {{place, {_SEQUEL}}}
       if seconds >= 0 and seconds < {_SEQUEL_SECONDS} then ttl = '{_SEQUEL_SECONDS}' end
     else
       call('ZREM', started, member)
@@ -78,7 +81,8 @@ return {{answered, notes}}
 
 class Success(NamedTuple):
     job: Claimed
-    answer: delivery.Delivery
+    result: bytes  # JSON
+    deliveries: Sequence[delivery.Delivery]  # one or more, all of one user
 
 
 def finish(
@@ -89,14 +93,16 @@ def finish(
     Returns how many were written, and the jobs that were not because their user is forgotten.
     """
     arguments: list[str | bytes | int] = [queue, batch.lease, batch.worker, batch.started_at, layout.stamp()]
-    for job, answer in successes:
+    for job, result, deliveries in successes:
         arguments += (
             job.id,
-            b2a_base64(answer.result, newline=False),
+            b2a_base64(result, newline=False),
             min(int(job.result_ttl or DEFAULT_RESULT_TTL), _LONGEST_TTL),
             int(job.has_sequel),
-            *delivery.arguments(store, answer),
+            len(deliveries),
         )
+        for one in deliveries:
+            arguments += delivery.arguments(store, one)
     answered, notes = store.run(_FINISH, 3, *delivery.keys(store), *arguments)
     for place, note in notes:
         if note == _SEQUEL:

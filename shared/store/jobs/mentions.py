@@ -62,6 +62,7 @@ def _values(payload: bytes) -> Iterator[object]:
 def _plainly_named(payload: bytes) -> str | None:
     try:
         _, _, [fields], _ = from_json(payload)
-        return str(fields["user_id"])
+        # A shelf may not name a user, so an invalid page can hold one there.
+        return None if "shelves" in fields else str(fields["user_id"])
     except (ValueError, TypeError, KeyError):
         return None

@@ -46,13 +46,16 @@ class SimilarArguments(RequestArguments, _RuleArguments, total=False):
     user_id: AnyId | None
 
 
-class RecommendArguments(RequestArguments, _RuleArguments, total=False):
+class PageArguments(RequestArguments, total=False):
     at: AnyTime | None
     events: Iterable[RecentEvent | Fields] | None
+    context: Mapping[str, AnyId] | None
+
+
+class RecommendArguments(PageArguments, _RuleArguments, total=False):
     candidates: Iterable[AnyId] | None
     kind: Kind
     items: Iterable[AnyId] | None
-    context: Mapping[str, AnyId] | None
 
 
 class EnqueueArguments(RecommendArguments, total=False):

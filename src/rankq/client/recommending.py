@@ -14,6 +14,7 @@ from rankq.client.arguments import (
     EnqueueArguments,
     ExplainArguments,
     Fields,
+    PageArguments,
     RecommendArguments,
     SimilarArguments,
 )
@@ -24,6 +25,7 @@ from rankq.shared.contract.errors import (
     QueueFull,
     StorageError,
 )
+from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.requests import ExplainRequest, Request, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.results import Result
 from rankq.shared.contract.messages.rules import Rules
@@ -31,6 +33,8 @@ from rankq.shared.store.jobs import producing
 
 if TYPE_CHECKING:
     from rankq.shared.contract.messages.explanations import Explanation
+
+_UNANSWERED = NoWorker, QueueFull, StorageError
 
 
 class ListCalls(BaseClient):
@@ -55,6 +59,29 @@ class ListCalls(BaseClient):
     ) -> Result:
         """With `fallback`, the hot list stands in for a late worker."""
         return self._answer(self._request(SimilarRequest, {"item_id": item_id, **fields}), timeout, fallback)
+
+    def page(
+        self,
+        user_id: AnyId | None,
+        shelves: Iterable[ScoreRequest | SimilarRequest | Fields],
+        *,
+        timeout: float = TIMEOUT,
+        fallback: bool = False,
+        **fields: Unpack[PageArguments],
+    ) -> list[Result]:
+        """A result for each shelf, from one job. An item goes to the first shelf that wants it."""
+        request = self._request(PageRequest, {"user_id": user_id, "shelves": checks.many(shelves), **fields})
+        start = time.monotonic()
+        try:
+            return list(map(Result.model_validate, from_json(self._ask(request, timeout))))
+        except _UNANSWERED:
+            if not fallback:
+                raise
+        results: list[Result] = []
+        for place in range(len(request.shelves)):
+            taken = [item.item_id for result in results for item in result.items]
+            results.append(self._fallback(request.shelf(place, taken), start))
+        return results
 
     def explain(
         self, user_id: AnyId | None = None, *, timeout: float = 30.0, **fields: Unpack[ExplainArguments]
@@ -92,6 +119,8 @@ class ListCalls(BaseClient):
             answer = producing.wait(store, job_id, checks.seconds(timeout))
             if answer is None:
                 raise no_worker(store, self._queue, timeout)
+            if answer.startswith(b"["):
+                raise InvalidInput("The job is a page, with several results. Read RQ's `job.return_value()`.")
             result = Result.checked(from_json(answer))
             return stored_answers.of_job(store.of(result.model), job_id, result)
 
@@ -127,9 +156,12 @@ class ListCalls(BaseClient):
         start = time.monotonic()
         try:
             return Result.model_validate_json(self._ask(request, timeout))
-        except (NoWorker, QueueFull, StorageError):
+        except _UNANSWERED:
             if not fallback:
                 raise
+        return self._fallback(request, start)
+
+    def _fallback(self, request: ScoreRequest | SimilarRequest, start: float) -> Result:
         from rankq.client import stored_answers
 
         with self._using(request.model) as store:

@@ -1,0 +1,50 @@
+"""Several shelves in one job."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, Time
+from rankq.shared.contract.messages.records import RecentEvent
+from rankq.shared.contract.messages.requests import Context, Request, ScoreRequest, SimilarRequest
+
+MOST_SHELVES = 20
+
+
+def _shelf_type(shelf: object) -> str:
+    is_similar = isinstance(shelf, SimilarRequest) or (isinstance(shelf, Mapping) and "item_id" in shelf)
+    return "similar" if is_similar else "recommend"
+
+
+ShelfRequest = Annotated[
+    Annotated[ScoreRequest, Tag("recommend")] | Annotated[SimilarRequest, Tag("similar")],
+    Discriminator(_shelf_type),
+]
+
+
+class PageRequest(Request):
+    """Its other fields hold for each shelf that has such a field and leaves it out."""
+
+    shelves: list[ShelfRequest] = Field(min_length=1, max_length=MOST_SHELVES)
+    context: Context | None = None
+    at: Time | None = None
+    events: list[RecentEvent] | None = Field(None, max_length=MOST_LISTED)
+
+    @model_validator(mode="after")
+    def _is_one_page(self) -> Self:
+        # `forget` looks for the user in one place.
+        if any(shelf.model_fields_set & {"user_id", "model"} for shelf in self.shelves):
+            raise ValueError("user_id and model belong to the page, and not to a shelf")
+        if sum((shelf if "n" in shelf.model_fields_set else self).n for shelf in self.shelves) > MOST_RESULTS:
+            raise ValueError(f"the shelves of a page hold at most {MOST_RESULTS:,} items in all")
+        return self
+
+    def shelf(self, place: int, taken: list[str]) -> ScoreRequest | SimilarRequest:
+        """As a request of its own, which may not get the items that the shelves before it have `taken`."""
+        shelf = self.shelves[place]
+        shared = (self.model_fields_set & type(shelf).model_fields.keys()) - shelf.model_fields_set
+        fields = {name: getattr(self, name) for name in shared}
+        if taken:
+            fields["exclude"] = [*(shelf.exclude or ()), *taken]
+        return shelf.model_copy(update=fields)
