@@ -42,7 +42,7 @@ def fill(store: Store, requests: int) -> int:
         for number in range(start, start + 1000):
             user, first = f"u{chance.randrange(USERS)}", int(ITEMS * chance.random() ** 3)
             shown = [items[(first + 7 * place) % ITEMS] for place in range(10)]
-            arm = experiment.release_for(user)
+            arm = experiment.arm_of(user)
             entries.append(log.served_entry(str(number), user, arm, shown, latency=chance.expovariate(300)))
             if chance.random() < 0.3:
                 request_id = str(number) if chance.random() < 0.9 else None

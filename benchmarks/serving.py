@@ -12,9 +12,10 @@ from rq import Queue
 
 from benchmarks.figures import Figure
 from benchmarks.rig import STOCK_WORKER, Rig, in_turns, milliseconds, rate
+from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.store.numbering import ITEMS
-from rankq.worker.precompute import store_all_lists
 from rankq.worker.scoring import Scorer
+from rankq.workflows.lists_ahead import for_everyone
 
 EMPTY_JOB = "benchmarks.stock.nothing"
 STOCK = "SimpleWorker, empty job"
@@ -112,4 +113,4 @@ def _p99_under_load(rig: Rig, jobs_a_second: float, seconds: float = 5) -> float
 
 def _rate_of_all(scorer: Scorer) -> float:
     start = time.perf_counter()
-    return sum(map(len, store_all_lists(scorer, n=10))) / (time.perf_counter() - start)
+    return sum(map(len, for_everyone(scorer, ScoreRequest(shown=False)))) / (time.perf_counter() - start)

@@ -32,10 +32,9 @@ def test_one_user_as_json_or_as_a_table_whose_titles_stay_text(site, command):
     assert "\x1b" not in table
 
 
-def test_all_stores_every_list_and_logs_none_until_it_is_read(site, command, tmp_path):
+def test_all_stores_every_list_and_logs_none_until_it_is_read(site, command):
     site.client.forget("u0")
-    assert command("recommend", "--all", "--out", tmp_path / "all.jsonl").stdout == ""
-    written = {result.user_id: result for result in results((tmp_path / "all.jsonl").read_text())}
+    written = {result.user_id: result for result in results(command("recommend", "--all", "--json").stdout)}
     assert written.keys() == {f"u{number}" for number in range(1, 150)}
     assert site.logged() == []
     assert site.client.latest("u7") == written["u7"]

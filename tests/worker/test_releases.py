@@ -87,7 +87,7 @@ def test_each_user_gets_their_own_arm_of_an_experiment(site, by_popularity):
     jobs = site.client.enqueue_many([{"user_id": f"u{number}"} for number in range(40)])
     site.drain()
     results = [site.client.result(job.id) for job in jobs]
-    assert [result.release for result in results] == [experiment.release_for(f"u{n}") for n in range(40)]
+    assert [result.release for result in results] == [experiment.arm_of(f"u{n}") for n in range(40)]
     assert {result.release for result in results} == {site.release, treatment}
     experiments.stop(site.store)
     treated = next(result.user_id for result in results if result.release == treatment)

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
-from rankq.worker import jobs, precompute
+from rankq.shared.contract.messages.requests import ScoreRequest
+from rankq.worker import jobs
+from rankq.workflows import lists_ahead
 
 
 @pytest.fixture(params=["batch", "stock"])
@@ -30,5 +32,5 @@ def test_a_short_or_backdated_list_fills_an_empty_place_and_replaces_nothing(sit
 
 def test_lists_computed_ahead_replace_stored_ones_at_any_length(site):
     site.answer({"user_id": "u1"})
-    list(precompute.store_all_lists(site.worker.scorer, n=3))
+    list(lists_ahead.for_everyone(site.worker.scorer, ScoreRequest(n=3, shown=False)))
     assert len(site.client.latest("u1").items) == 3

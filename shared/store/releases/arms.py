@@ -14,6 +14,7 @@ Ruled = TypeVar("Ruled", bound=Rules)
 
 # The other shelves promise something in their heading, such as "new", that popular items would break.
 _REPLACED_BY_POPULAR = ("for_you", "together")
+_AGAINST_REPEATS = ("exclude_seen", "max_repeats")
 
 
 class Route(NamedTuple):
@@ -39,7 +40,10 @@ def route(request: Request, live: str, experiment: Experiment | None) -> Route:
     if arm == POPULAR:
         request = _popular(request)
     elif request.use_defaults is not False:  # the arm's rules stand where they would once adopted
-        request = laid_over(request, _parsed(orjson.dumps(experiment.rules)))
+        rules = experiment.rules or {}
+        if isinstance(request, ScoreRequest) and request.kind == "again":
+            rules = {name: rule for name, rule in rules.items() if name not in _AGAINST_REPEATS}
+        request = laid_over(request, _parsed(orjson.dumps(rules)))
     return Route(request, live, str(Label(live, arm)))
 
 

@@ -91,8 +91,6 @@ def start(
 ) -> Experiment:
     if not 0 < share < 1:
         raise InvalidInput(f"The share must lie between 0 and 1, such as 0.1, and is {share:g}.")
-    if control == treatment:
-        raise InvalidInput(f"Release {treatment} is the live one. Name another: see `rankq releases`.")
 
     def begin(pipe: Any) -> Experiment:
         before = _decode(pipe.get(key(store)))
@@ -109,13 +107,13 @@ def start(
 
 
 def stop(store: Store, ending: str = "stopped") -> Experiment | None:
-    """End the running experiment, if there is one, and return it."""
+    """End the running experiment, if there is one, and return it. A stopped one can still be promoted."""
 
     def end(pipe: Any) -> Experiment | None:
         running = _decode(pipe.get(key(store)))
-        if running is None or running.ended is not None:
+        if running is None or (running.ended and (running.ending, ending) != ("stopped", "promoted")):
             return None
-        return _write(store, pipe, replace(running, ended=_now(pipe), ending=ending))
+        return _write(store, pipe, replace(running, ended=running.ended or _now(pipe), ending=ending))
 
     ended: Experiment | None = store.redis.transaction(end, key(store), value_from_callable=True)
     return ended

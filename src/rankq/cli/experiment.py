@@ -1,31 +1,68 @@
-"""`rankq experiment`: compare a release with the live one on real users."""
+"""`rankq experiment`: compare two ways of making lists on real users."""
 
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Json, Model, open_store, out
+from rankq.cli.common import Json, Model, err, open_store, out, printable
 from rankq.cli.metrics import print_verdict
+from rankq.cli.recommend import renew_stored_lists
+from rankq.cli.releases import warn_if_rolled_back
+from rankq.cli.rules import json_object
+from rankq.shared.contract.errors import InvalidInput
 
-app = typer.Typer(no_args_is_help=True, help="Compare a release with the live one on real users.")
+if TYPE_CHECKING:
+    from rankq.shared.store.keys import Store
+    from rankq.shared.store.releases.experiments import Experiment
+
+app = typer.Typer(
+    no_args_is_help=True, help="Compare a release, rules, popularity or your own lists on real users."
+)
+
+_IN_WORDS = {
+    "live": "the live release",
+    "rules": "the live release with the rules",
+    "popular": "plain popularity",
+    "app": "your app's own lists",
+}
 
 
 @app.command()
 def start(
-    release: Annotated[str, typer.Argument(help="The release to try: see `rankq releases`.")],
+    arm: Annotated[
+        str | None, typer.Argument(help="What to try: a release's id, rules, popular, app or live.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="ARM", help="What the other users get.  [default: live]")
+    ] = None,
+    rules: Annotated[str | None, typer.Option(metavar="JSON", help="The rules to try.")] = None,
     share: Annotated[float, typer.Option(help="The share of users who get it.")] = 0.1,
+    placement: Annotated[str | None, typer.Option(help="Only this placement.")] = None,
+    metric: Annotated[str, typer.Option(help="Judge by clicks, conversions or revenue.")] = "clicks",
     model: Model = "default",
 ) -> None:
-    """Serve a release to a share of the users."""
+    """Give a share of the users something else."""
     from rankq.workflows import experimenting
 
-    live = experimenting.start(open_store(model), release, share).control
-    out.print(f"{100 * share:g}% of users now get {release}, and the rest stay on {live}.", soft_wrap=True)
+    if arm is None and rules is None:
+        raise InvalidInput("Say what to try: a release's id, popular, app, or --rules JSON.")
+    store, tried = open_store(model), None if rules is None else json_object("--rules", rules)
+    experiment, ended_rollback = experimenting.start(
+        store, arm or "rules", share, control=against, metric=metric, placement=placement, rules=tried
+    )
+    treatment, control = (_IN_WORDS.get(one, one) for one in (experiment.treatment, experiment.control))
+    _say(f"{100 * share:g}% of users now get {treatment}{_where(experiment)}, and the rest get {control}.")
+    if ended_rollback:
+        err.print("The rollback is over: trainings go live again.")
+    if experiment.releases:
+        err.print(f"Trainings do not change {' or '.join(experiment.releases)} meanwhile.", soft_wrap=True)
+    _follow_split(store, experiment)
 
 
 @app.command()
 def status(model: Model = "default", as_json: Json = False) -> None:
-    """Count the log, and say which release wins. Look as often as you like."""
+    """Count the log, and say which arm wins. Look as often as you like."""
     from rankq.shared.store.metrics.ledger import consistently
     from rankq.trainer.online import summary
     from rankq.trainer.online.job import MetricsJob
@@ -38,24 +75,56 @@ def status(model: Model = "default", as_json: Json = False) -> None:
     elif verdict:
         print_verdict(verdict)
     else:
-        out.print(
-            "No experiment has been run. Begin one with `rankq experiment start RELEASE`.", soft_wrap=True
-        )
+        out.print("No experiment has been run. Begin one with `rankq experiment start ARM`.", soft_wrap=True)
 
 
 @app.command()
 def stop(model: Model = "default") -> None:
     """Return all users to the live release."""
+    from rankq.shared.store.releases import releases
     from rankq.workflows import experimenting
 
-    live = experimenting.stop(open_store(model))
-    out.print(f"The experiment is over, and all users get {live}.", soft_wrap=True)
+    store = open_store(model)
+    experiment = experimenting.stop(store)
+    _say(f"The experiment is over, and all users get {releases.live_id(store)}.")
+    _follow_split(store, experiment)
 
 
 @app.command()
-def promote(model: Model = "default") -> None:
-    """Make the experiment's release live for all users."""
+def promote(
+    control: Annotated[bool, typer.Option("--control", help="Adopt the control instead.")] = False,
+    model: Model = "default",
+) -> None:
+    """Adopt what was tried: a release goes live, and rules become default rules."""
+    from rankq.shared.store.releases import releases
     from rankq.workflows import experimenting
 
-    live = experimenting.promote(open_store(model))
-    out.print(f"The experiment is over, and all users get {live}.", soft_wrap=True)
+    store = open_store(model)
+    experiment, arm = experimenting.promote(store, control)
+    if arm == "rules":
+        _say(f"The experiment is over, and its rules are now default rules{_where(experiment)}.")
+    else:
+        _say(f"The experiment is over, and all users get {releases.live_id(store)} on every placement.")
+    if arm in experiment.releases and (
+        days := (time.time() - releases.manifest(store, arm).created_at) // 86_400
+    ):
+        err.print(
+            f"It knows nothing of the last {24 * days:.0f} hours. The next training starts from its options, "
+            "and `rankq train --refresh` renews its tables now.",
+            soft_wrap=True,
+        )
+    _follow_split(store, experiment)
+
+
+def _follow_split(store: "Store", experiment: "Experiment") -> None:
+    warn_if_rolled_back(store)
+    if experiment.covers(None):  # a stored list has no placement
+        renew_stored_lists(store)
+
+
+def _where(experiment: "Experiment") -> str:
+    return f" on {experiment.placement}" if experiment.placement else ""
+
+
+def _say(line: str) -> None:
+    out.print(printable(line), soft_wrap=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankq.cli.common import Json, Model, err, is_csv, open_store, out, printable
+from rankq.cli.rules import json_object
 from rankq.shared.contract.errors import InvalidInput, RankqError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _BATCH = 128
 
 def recommend(
     user: Annotated[str | None, typer.Argument(help="A user's id.")] = None,
-    n: Annotated[int, typer.Option("-n", help="How many items.")] = 10,
+    n: Annotated[int | None, typer.Option("-n", help="How many items.  [default: 10]")] = None,
     as_json: Json = False,
     requests: Annotated[
         Path | None, typer.Option(help="Answer a file of JSON requests, one a line, in order.")
@@ -28,23 +29,60 @@ def recommend(
     target: Annotated[
         Path | None, typer.Option("--out", help="Write JSON lines to this file, or rows to a .csv.")
     ] = None,
+    placement: Annotated[str | None, typer.Option(help="Where the lists are shown, such as email.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="for_you, together, trending, new, again or popular.")
+    ] = None,
+    items: Annotated[
+        str | None, typer.Option(metavar="ID,...", help="What a together list goes with.")
+    ] = None,
+    context: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
+    request: Annotated[
+        str,
+        typer.Option("--request", "--rules", metavar="JSON", help="The request's rules and other fields."),
+    ] = "{}",
     model: Model = "default",
 ) -> None:
-    """Look up recommendations, with no worker and nothing logged."""
+    """Look up recommendations, with no worker. Only --all with --out logs its lists."""
     if (user is not None) + (requests is not None) + everyone != 1:
         raise InvalidInput("Give one of a USER, --requests FILE and --all.")
     if target:
         _check_target(target, requests)
-    store = open_store(model)
+    given = {
+        "n": n,
+        "placement": placement,
+        "kind": kind,
+        "items": items and items.split(","),
+        "context": context and dict(map(_name_and_value, context)),
+    }
+    fields = {"model": model} | json_object("--request", request)
+    fields |= {name: value for name, value in given.items() if value is not None}
+    store = open_store(fields["model"])
     if user is not None and not (as_json or target):
-        _print_table(store, user, n)
+        _print_table(store, _one(user, fields)[1])
         return
     if everyone:
-        batches = _all_lists(store, n, quiet=not (target or as_json) and out.is_terminal)
+        # Where nobody takes the request ids, no click can come back.
+        fields = fields if target else fields | {"shown": False}
+        batches = _all_lists(store, fields, quiet=not (target or as_json) and out.is_terminal)
     else:
-        defaults = {"model": model, "n": n}
-        batches = _look_up(store, _read(requests, defaults) if requests else [_one(user, defaults)])
+        batches = _look_up(store, _read(requests, fields) if requests else [_one(user, fields)])
     _write(chain.from_iterable(batches), target)
+
+
+def renew_stored_lists(store: "Store") -> None:
+    """After a change to the split, so that `latest` gives each user their own arm's list."""
+    from rankq.workflows import lists_ahead
+
+    if count := sum(map(len, _with_progress(lists_ahead.renew_stored(store)))):
+        err.print(f"Computed the stored lists of {count:,} users again.")
+
+
+def _name_and_value(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InvalidInput(f"--context takes NAME=VALUE, not {text!r:.80}.")
+    return name, value
 
 
 def _check_target(target: Path, requests: Path | None) -> None:
@@ -130,28 +168,43 @@ def _look_up(store: "Store", requests: list[tuple[str, "Request"]]) -> Iterator[
         yield results
 
 
-def _all_lists(store: "Store", n: int, quiet: bool) -> Iterator[list[bytes]]:
-    from rankq.worker.precompute import store_all_lists
+def _all_lists(store: "Store", fields: dict[str, object], quiet: bool) -> Iterator[list[bytes]]:
+    from rankq.shared.contract.messages.requests import ScoreRequest
+    from rankq.worker.precompute import is_for_latest
     from rankq.worker.scoring import Scorer
+    from rankq.workflows import lists_ahead
 
+    template, count = ScoreRequest.checked(fields), 0
+    if quiet and not is_for_latest(template):
+        raise InvalidInput("Only plain lists are stored for `latest`. Give --out FILE for these.")
+    for results in _with_progress(lists_ahead.for_everyone(Scorer(store), template)):
+        count += len(results)
+        yield [] if quiet else results
+    if is_for_latest(template):
+        err.print(f"Stored the lists of {count:,} users. `client.latest(user)` reads them.")
+    if template.shown:
+        err.print(f"Logged {count:,} lists. A click counts when it is recorded with its list's request_id.")
+
+
+def _with_progress(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
     count = 0
     with err.status("Scoring") as status:
-        for results in store_all_lists(Scorer(store), n):
+        for results in batches:
             count += len(results)
             status.update(f"Scored {count:,} users")
-            yield [] if quiet else results
-    err.print(f"Stored the lists of {count:,} users. `client.latest(user)` reads them.")
+            yield results
 
 
-def _print_table(store: "Store", user: str, n: int) -> None:
+def _print_table(store: "Store", request: "Request") -> None:
     from rich.table import Table
 
     from rankq.shared.contract.messages.results import Result
+    from rankq.shared.store.releases import labels
     from rankq.worker.scoring import Scorer
 
     scorer = Scorer(store)
-    scored = scorer.score_one(_one(user, {"model": store.model, "n": n})[1])
-    fields = scorer.releases.get(store.model).by_id[scored.release].catalogue.fields
+    scored = scorer.score_one(request)
+    fields = scorer.releases.get(store.model).by_id[labels.parse(scored.release).release].catalogue.fields
     table = Table("#", "Item", "Title", "Score", "Channels", box=None, caption=f"release {scored.release}")
     table.columns[1].overflow = "fold"
     for place, item in enumerate(Result.model_validate_json(scored.to_json("")).items, 1):

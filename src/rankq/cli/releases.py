@@ -7,6 +7,7 @@ import typer
 
 from rankq.cli.common import Json, Model, err, open_store, out, printable
 from rankq.cli.evaluation_tables import print_evaluation, print_table
+from rankq.cli.recommend import renew_stored_lists
 
 if TYPE_CHECKING:
     from rankq.shared.store.keys import Store
@@ -55,7 +56,9 @@ def rollback(
     if ended_experiment:
         err.print("The running experiment was ended.")
     announce_live(store, target)
-    err.print(_ON_HOLD, soft_wrap=True)
+    warn_if_rolled_back(store)
+    if ended_experiment:
+        renew_stored_lists(store)
 
 
 def announce_live(store: "Store", release_id: str) -> None:
@@ -77,11 +80,15 @@ def announce_candidate(store: "Store", release_id: str, objection: str | None) -
     out.print(f"Release {release_id} is stored, and not live. Try it with `{start}`.", soft_wrap=True)
 
 
-_ON_HOLD = "Rolled back: new releases are stored but not made live until `rankq releases --resume`."
+def warn_if_rolled_back(store: "Store") -> None:
+    from rankq.shared.store.releases import releases as stored
+    from rankq.workflows import releasing
+
+    if stored.is_rolled_back(store):
+        err.print(releasing.ON_HOLD, soft_wrap=True)
 
 
 def _print_listing(store: "Store", as_json: bool) -> None:
-    from rankq.shared.store.releases import releases as stored
     from rankq.workflows import releasing
 
     listing = releasing.with_states(store)
@@ -102,8 +109,7 @@ def _print_listing(store: "Store", as_json: bool) -> None:
                 out.print(f"{listed.id}: {printable(listed.objection)}", soft_wrap=True)
     if not listing:
         err.print(f"Model {store.model} has no release. Run `rankq train` first.", soft_wrap=True)
-    if stored.is_rolled_back(store):
-        err.print(_ON_HOLD, soft_wrap=True)
+    warn_if_rolled_back(store)
 
 
 def _cells(listed: "Manifest") -> list[object]:

@@ -15,6 +15,7 @@ def status(
     """Show releases, workers, queues and memory. Exits with 1 if requests cannot be served."""
     from rankq.shared.serving.rules import default_rules
     from rankq.shared.store import connection, health, models
+    from rankq.workflows import releasing
 
     try:
         store = open_store(model or "default")
@@ -22,7 +23,9 @@ def status(
             names = [model] if model else models.names(store) or [store.model]
             report = health.report(store, names)
             for name in names:
-                report["warnings"] += default_rules.warnings(store.of(name))
+                report["warnings"] += default_rules.warnings(store.of(name)) + releasing.staleness(
+                    store.of(name)
+                )
     except RankqError as error:
         if as_json:
             print(json.dumps({"ok": False, "problems": [str(error)]}))

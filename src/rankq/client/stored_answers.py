@@ -6,6 +6,7 @@ Each is a list that was made earlier, less what its request may not get today.
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import cast
 from uuid import uuid4
 
 import numpy as np
@@ -27,7 +28,7 @@ from rankq.shared.store.jobs import layout
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.numbering import ITEMS
-from rankq.shared.store.releases import experiments, releases
+from rankq.shared.store.releases import arms, experiments, releases
 
 _SPARE = 50  # hot items beyond n that a fallback tries before it reads them all
 _SMALL_CATALOGUE = 5_000  # items that a fallback may read to tell a wrong attribute from a rare one
@@ -39,8 +40,9 @@ class _Sieve:
     def __init__(self, store: Store, request: RuledRequest, made_by: str | None = None) -> None:
         self._store, self._request, user_id = store, request, request.user_id
         self.release = releases.live_id(store) or ""
-        if made_by not in (None, self.release) and (experiment := experiments.current(store)):
-            self.release = experiment.release_for(user_id)
+        if made_by not in (None, self.release):
+            routed, self.release, _ = arms.route(request, self.release, experiments.current(store))
+            self._request = cast(RuledRequest, routed)
         stated = (self.release and releases.manifest(store, self.release).defaults) or {}
         grading = Grading(**stated["grading"]) if "grading" in stated else Grading({}, {})
         # If the release does not say, a list that a worker made is trusted, and the hot list is not.

@@ -1,37 +1,112 @@
 """Starting and ending an experiment."""
 
+from typing import Any, NamedTuple
+
 from rankq.shared.contract.errors import InvalidInput, NoRelease
+from rankq.shared.contract.messages.fields import Message, Placement
+from rankq.shared.contract.messages.rules import Rules
+from rankq.shared.serving.rules import default_rules
 from rankq.shared.store.keys import Store
-from rankq.shared.store.releases import experiments, releases
+from rankq.shared.store.releases import arms, experiments, releases
+from rankq.shared.store.releases.experiments import Experiment, Metric
+from rankq.shared.store.releases.labels import APP, LIVE, NAMED_ARMS, POPULAR, RULES
 from rankq.workflows import releasing
 
+_ADOPTED_IN_THE_APP = {
+    POPULAR: 'To adopt popularity, have your app ask with kind="popular". Then run `rankq experiment stop`.',
+    APP: "To adopt your app's own lists, have it show them to all users. Then run `rankq experiment stop`.",
+}
 
-def start(store: Store, release_id: str, share: float) -> experiments.Experiment:
-    """Serve a release to a share of the users, against the live one."""
+
+class ExperimentPlan(Message):
+    treatment: str
+    control: str | None = None  # by default, what is live
+    share: float
+    metric: Metric = "clicks"
+    placement: Placement | None = None
+    rules: Rules | None = None
+
+
+class Started(NamedTuple):
+    experiment: Experiment
+    ended_rollback: bool
+
+
+def start(store: Store, treatment: str, share: float, **choices: object) -> Started:
+    """`choices` are the other fields of `ExperimentPlan`."""
+    plan = ExperimentPlan.checked({"treatment": treatment, "share": share, **choices})
     live = releases.live_id(store)
     if live is None:
         raise NoRelease(
             f"Model {store.model!r} has no live release to compare with. Run `rankq train` first."
         )
-    releases.hold(store, [live, release_id])
-    kind, live_kind = (releases.manifest(store, one).kind for one in (release_id, live))
-    if kind != live_kind:
-        raise InvalidInput(f"Release {release_id} was trained on {kind}, and the live one on {live_kind}.")
-    return experiments.start(store, live, release_id, share)
+    control, treatment = _arms(plan, live)
+    fixed = [arm for arm in (control, treatment) if arm not in NAMED_ARMS]
+    releases.hold(store, fixed)
+    serving, tried = releases.manifest(store, live), [releases.manifest(store, one) for one in fixed]
+    if other := next((one for one in tried if one.kind != serving.kind), None):
+        raise InvalidInput(
+            f"Release {other.id} was trained on {other.kind}, and the live one on {serving.kind}."
+        )
+    if serving.kind != "events" and {RULES, POPULAR} & {control, treatment}:
+        raise InvalidInput(
+            f"Model {store.model!r} was trained on rows, so it has no rules or popularity to try."
+        )
+    rules = _stated_rules(store, plan.rules, RULES in (control, treatment))
+    experiment = experiments.start(store, control, treatment, plan.share, plan.metric, plan.placement, rules)
+    # Whoever rolls back and then tries the newer release only wanted it stored.
+    ends_rollback = releases.is_rolled_back(store) and any(one.number > serving.number for one in tried)
+    if ends_rollback:
+        releases.resume(store)
+    return Started(experiment, ends_rollback)
 
 
-def stop(store: Store) -> str | None:
-    """Returns the release that all users now get."""
-    if experiments.stop(store) is None:
+def stop(store: Store) -> Experiment:
+    if (ended := experiments.stop(store)) is None:
         raise InvalidInput(f"Model {store.model!r} has no running experiment.")
-    return releases.live_id(store)
+    return ended
 
 
-def promote(store: Store) -> str:
-    """Make the experiment's release live, and return its id."""
+def promote(store: Store, control: bool = False) -> tuple[Experiment, str]:
+    """Give all users the treatment, or the control. Returns the experiment and that arm."""
     experiment = experiments.last(store)
     if experiment is None or experiment.ending not in (None, "stopped"):
         raise InvalidInput(f"Model {store.model!r} has no running or stopped experiment to promote.")
-    releasing.promote(store, experiment.treatment)
+    arm = experiment.control if control else experiment.treatment
+    if arm in _ADOPTED_IN_THE_APP:
+        raise InvalidInput(_ADOPTED_IN_THE_APP[arm])
+    if arm == RULES:
+        before = Rules.checked(default_rules.get(store, experiment.placement))
+        adopted = arms.laid_over(Rules.checked(experiment.rules or {}), before)
+        default_rules.put(store, adopted.model_dump(mode="json", exclude_none=True), experiment.placement)
+    elif arm != LIVE:
+        releasing.promote(store, arm)
     experiments.stop(store, "promoted")
-    return experiment.treatment
+    return experiment, arm
+
+
+def _arms(plan: ExperimentPlan, live: str) -> tuple[str, str]:
+    """A release is compared with a fixed one, or the other arm alone would gain from each training."""
+    named = plan.control or LIVE, plan.treatment
+    has_release = not set(named) <= set(NAMED_ARMS)
+    control, treatment = (live if arm == LIVE and has_release else arm for arm in named)
+    if control != treatment:
+        return control, treatment
+    if treatment in (live, LIVE):
+        raise InvalidInput(
+            f"Release {live} is the live one. Say what to compare it with, by --against, "
+            "or store another with `rankq train --candidate`."
+        )
+    raise InvalidInput(f"Both arms are {treatment!r:.80}. Give --against another.")
+
+
+def _stated_rules(store: Store, rules: Rules | None, has_rules_arm: bool) -> dict[str, Any] | None:
+    stated = rules and rules.model_dump(mode="json", exclude_none=True)
+    if has_rules_arm != bool(stated):
+        raise InvalidInput("The arm `rules` and --rules, with at least one rule, go together.")
+    if rules is None or not stated:
+        return None
+    if misplaced := stated.keys() & {"cursor", "use_defaults"}:
+        raise InvalidInput(f"{min(misplaced)} belongs to a request, and cannot be in an arm's rules.")
+    default_rules.check(store, rules)
+    return stated
