@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from rankq.shared.contract.messages.requests import Request, ScoreRequest, SimilarRequest
-from rankq.shared.contract.messages.rules import Rules
+from rankq.shared.contract.messages.rules import Not, Range, Rules, Value
 from rankq.shared.store.releases.experiments import Experiment
 from rankq.shared.store.releases.labels import NAMED_ARMS, POPULAR, RULES, Label
 
@@ -48,7 +48,7 @@ def route(request: Request, live: str, experiment: Experiment | None) -> Route:
 
 
 def laid_over(upper: Ruled, lower: Rules) -> Ruled:
-    """Rules add up. Of two on the same attribute or pinned item, the upper one holds."""
+    """Rules add up. Of two on one attribute or pinned item, the upper holds, or both if they bar values."""
     merged: dict[str, Any] = {}
     for name in lower.model_fields_set:
         ours, theirs = getattr(upper, name), getattr(lower, name)
@@ -58,7 +58,30 @@ def laid_over(upper: Ruled, lower: Rules) -> Ruled:
             merged[name] = ours | theirs | ours  # ours come first, since they win a shared position
         elif isinstance(ours, list) and theirs and name != "exclude_seen":
             merged[name] = ours + theirs
+    for name in upper.filters.keys() & lower.filters.keys() if upper.filters and lower.filters else ():
+        barred = [_barred_values(rules, name) for rules in (upper, lower)]
+        if all(barred):
+            merged["filters"][name] = Not.checked({"not": [*barred[0], *barred[1]]})
     return upper.model_copy(update=merged)
+
+
+def clashing_filters(upper: Rules, lower: Rules) -> list[str]:
+    """The attributes on which a `not` filter and another both hold, in a way that no one filter can state."""
+    ours, theirs = upper.filters or {}, lower.filters or {}
+    return [
+        name
+        for name in ours
+        if name in theirs
+        and (isinstance(ours[name], Not) or isinstance(theirs[name], Not))
+        and not (_barred_values(upper, name) and _barred_values(lower, name))
+    ]
+
+
+def _barred_values(rules: Rules, name: str) -> list[Value]:
+    stated = (rules.filters or {})[name]
+    if not isinstance(stated, Not) or isinstance(stated.condition, Range):
+        return []
+    return stated.condition if isinstance(stated.condition, list) else [stated.condition]
 
 
 def _popular(request: ScoreRequest | SimilarRequest) -> ScoreRequest:

@@ -77,7 +77,13 @@ def promote(store: Store, control: bool = False) -> tuple[Experiment, str]:
         raise InvalidInput(_ADOPTED_IN_THE_APP[arm])
     if arm == RULES:
         before = Rules.checked(default_rules.get(store, experiment.placement))
-        adopted = arms.laid_over(Rules.checked(experiment.rules or {}), before)
+        tried = Rules.checked(experiment.rules or {})
+        if clashing := arms.clashing_filters(tried, before):
+            raise InvalidInput(
+                f"The default filter on {clashing[0]!r} and the tried one cannot be joined. "
+                "Set the rules with `rankq rules`, then run `rankq experiment stop`."
+            )
+        adopted = arms.laid_over(tried, before)
         default_rules.put(store, adopted.model_dump(mode="json", exclude_none=True), experiment.placement)
     elif arm != LIVE:
         releasing.promote(store, arm)

@@ -1,4 +1,5 @@
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.rules import Rules
 from rankq.shared.store.releases import arms
 from rankq.shared.store.releases.experiments import Experiment
 
@@ -36,3 +37,11 @@ def test_other_placements_stay_on_the_live_release():
     ]
     assert [one.release for one in served] == ["r2", "r3", "r3"]
     assert arms.releases_needed("r3", experiment) == ["r1", "r2", "r3"]
+
+
+def test_two_not_filters_add_up_and_one_beside_another_kind_clashes():
+    upper = Rules.checked({"filters": {"seller": {"not": "a"}, "size": 3, "brand": "x"}})
+    lower = Rules.checked({"filters": {"seller": {"not": ["b", "c"]}, "size": {"not": 4}, "brand": "y"}})
+    joined = arms.laid_over(upper, lower).model_dump(mode="json", exclude_none=True)
+    assert joined == {"filters": {"seller": {"not": ["a", "b", "c"]}, "size": 3, "brand": "x"}}
+    assert arms.clashing_filters(upper, lower) == ["size"]
