@@ -62,7 +62,8 @@ def _values(payload: bytes) -> Iterator[object]:
 def _plainly_named(payload: bytes) -> str | None:
     try:
         _, _, [fields], _ = from_json(payload)
-        # A shelf may not name a user, so an invalid page can hold one there.
-        return None if "shelves" in fields else str(fields["user_id"])
+        user_id = str(fields["user_id"])
+        # Only an invalid page names a user in a shelf.
+        return None if b'"user_id"' in to_json(fields.get("shelves")) else user_id
     except (ValueError, TypeError, KeyError):
         return None

@@ -1,5 +1,6 @@
 import pytest
 
+from rankq.demo.shop import END
 from tests.support.in_memory import InMemoryModel
 from tests.support.site import ids
 
@@ -35,3 +36,13 @@ def test_the_fallback_keeps_to_it(site, trained):
     site.client.set_default_rules(max_repeats=2)
     found = ids(site.client.recommend("u1", timeout=0, fallback=True))
     assert len(found) == 10 and set(found) & set(had) == set(had[:2])
+
+
+def test_no_default_empties_the_again_shelf(trained):
+    shelf = InMemoryModel(trained)
+    events = [{"item_id": f"i{n}", "type": "purchase", "timestamp": END - 86_400 * n} for n in (7, 8, 9)]
+    due = shelf.ids(None, events=events, kind="again")
+    for rules in {"max_repeats": 1}, {"max_repeats": 0}, {"exclude_seen": True}:
+        shelf.set_defaults(**rules)
+        assert shelf.ids(None, events=events, kind="again") == due
+    assert len({"i7", "i8", "i9"} & set(due)) > 1
