@@ -1,6 +1,7 @@
 """What an event's type means, read from the words of its name. Grades and metrics both go by this."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
 
@@ -134,6 +135,12 @@ def meaning_of(event_type: str) -> Meaning:
     roles = {role for word in words for role in _roles_in(word) or ()}
     fitting = (meaning for needed, meaning in _READINGS if roles.issuperset(needed.split()))
     return next(fitting, Meaning.VIEW) if event_type else Meaning.CLICK
+
+
+def are_purchases(types: Sequence[str]) -> list[bool]:
+    """For shelves. A log of orders often names no type, and where nothing is sold every type counts."""
+    bought = [not name or meaning_of(name) is Meaning.PURCHASE for name in types]
+    return bought if any(bought) else [True] * len(types)
 
 
 @lru_cache(maxsize=4_096)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankq.shared.catalogue.item_index import ItemIndex
+from rankq.shared.contract.event_types import are_purchases
 from rankq.shared.contract.grading import SHOWN, grade
 from rankq.shared.contract.history import EVENT, NO_TIME, History
 from rankq.shared.contract.messages.records import RecentEvent
@@ -49,10 +50,16 @@ class Timelines(NamedTuple):
 
     def spans(self) -> Spans:
         """Without impressions, which say nothing and would use up the window."""
-        kept = self.events.grade != SHOWN
+        return self._only(self.events.grade != SHOWN)
+
+    def purchases(self) -> Spans:
+        bought = np.array(are_purchases(self.types), bool)[self.type]
+        return self._only(bought & (self.events.grade > 0))
+
+    def _only(self, kept: Array) -> Spans:
         if np.count_nonzero(kept) == len(kept):
             return Spans(self.events, self.starts, self.offsets[1:], self.at)
-        events, places = Events(*(column[kept] for column in self.events)), offsets_of(kept)
+        events, places = Events._make(column[kept] for column in self.events), offsets_of(kept)
         return Spans(events, places[self.starts], places[self.offsets[1:]], self.at)
 
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.history import History
-from rankq.shared.contract.messages.records import RecentEvent
-from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.numeric.arrays import Bytes, Offsets, offsets_of
 from rankq.shared.ranking.opinions import Objections
 from rankq.shared.ranking.summaries import summarise
-from rankq.shared.ranking.timelines import Asked, Spans, assemble
+from rankq.shared.ranking.timelines import Spans, Timelines
 from rankq.shared.serving.eligibility import RuledRequest
 from rankq.shared.serving.live_items import LiveItems
 from rankq.shared.serving.page import Page
@@ -27,15 +26,15 @@ class PlannedRequest(NamedTuple):
     history: History
     plan: Plan
     page: Page | None  # None where the best n candidates are the answer
-    similar: bool
+    kind: str  # a request's, or "similar"
 
     @classmethod
     def of(cls, request: RuledRequest, history: History, live: LiveItems, now: float) -> Self:
         # A miss in `isinstance` is slow on a pydantic model, and this order makes it rare.
-        given, similar = None, False
+        given, kind = None, "similar"
         if isinstance(request, ScoreRequest):
-            given = request.candidates
-        elif not (similar := request.item_id in live.index.of_id):
+            given, kind = request.candidates, request.kind
+        elif request.item_id not in live.index.of_id:
             raise InvalidInput(f"Unknown item {request.item_id!r}. Import it, or add it with put_items")
         if request.filters or request.boosts or request.caps:
             live.planner.check(request)
@@ -43,14 +42,15 @@ class PlannedRequest(NamedTuple):
         if plan.needs_page() or request.cursor or given is not None:
             unlisted = Unlisted.of(request, live.index, live.eligibility, now) if given else None
             page = Page(request, plan, live.index, unlisted)
-        return cls(request, history, plan, page, similar)
+        return cls(request, history, plan, page, kind)
 
 
 class RequestBatch(NamedTuple):
-    """Either all of its requests are for similar items, or none is."""
+    """Its requests are of one kind."""
 
     tasks: Sequence[PlannedRequest]
-    spans: Spans
+    lines: Timelines
+    spans: Spans  # what the channels are asked about
     eligible: Bytes
     objections: Objections
     snapshot: Snapshot
@@ -62,9 +62,7 @@ class RequestBatch(NamedTuple):
         for q, task in enumerate(tasks):
             if task.page:
                 task.page.prepare(allowed, q, live.snapshot)
-        if tasks[0].similar:
-            lines = assemble(list(map(_as_query, tasks)), now, live.index, live.eligibility.grades_of)
-        return cls(tasks, lines.spans(), eligible, objections, live.snapshot)
+        return cls(tasks, lines, lines.spans(), eligible, objections, live.snapshot)
 
     def only(self, q: int, eligible: Bytes) -> Self:
         own, (events, starts, ends, at) = slice(q, q + 1), self.spans
@@ -74,7 +72,7 @@ class RequestBatch(NamedTuple):
         )
 
     def queries(self) -> Queries:
-        attributes = [None if task.similar else task.history.attributes for task in self.tasks]
+        attributes = [task.history.attributes for task in self.tasks]
         return summarise(*self.spans, attributes, self.eligible)
 
     def demands(self) -> tuple[Offsets, Candidates | None]:
@@ -95,9 +93,3 @@ class RequestBatch(NamedTuple):
             return None
         channels = np.array(bits, np.int32).repeat([len(own) for own in items])
         return Candidates(offsets_of(sizes), np.concatenate(items), channels)
-
-
-def _as_query(task: PlannedRequest) -> Asked:
-    """For similar items the user's history only bars some: the query is the item alone."""
-    assert isinstance(task.request, SimilarRequest)
-    return Asked(History(), [RecentEvent(item_id=task.request.item_id)])

@@ -49,6 +49,7 @@ class Queries:
     attributes: Sequence[dict[str, Any] | None]
     eligible: Bytes  # [queries, bytes]: an item set each
     memo: dict[str, Any] = field(default_factory=dict)  # what a channel's recall leaves for its scoring
+    wanted: Offsets | int = 0  # [queries]: how many candidates a shelf needs
 
     def __len__(self) -> int:
         return len(self.eligible)

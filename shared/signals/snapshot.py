@@ -30,12 +30,7 @@ class Snapshot:
 
     @classmethod
     def load(cls, names: Sequence[str], arrays: dict[str, Array], items: int) -> Self:
-        def own(name: str) -> dict[str, Array]:
-            return {
-                key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{name}/")
-            }
-
-        return cls([_restored(name, own(name)) for name in names], items)
+        return cls([_restored(name, arrays_of(name, arrays)) for name in names], items)
 
     def arrays(self) -> dict[str, Array]:
         return {
@@ -49,8 +44,10 @@ class Snapshot:
         signals = [signal.with_new_items(self.items, fields) for signal in self.signals]
         return type(self)(signals, self.items + len(fields))
 
-    def channel_names(self, bits: int) -> tuple[str, ...]:
-        return tuple(channel.name for place, channel in enumerate(self.channels) if bits >> place & 1)
+
+def arrays_of(name: str, arrays: Arrays) -> Arrays:
+    """One signal's part of a release's arrays."""
+    return {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{name}/")}
 
 
 def _restored(name: str, arrays: Arrays) -> Signal:

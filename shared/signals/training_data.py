@@ -30,6 +30,15 @@ class Likes(NamedTuple):
     strength: Floats  # of its pair
 
 
+class Occasions(NamedTuple):
+    """More about each of the `Likes`."""
+
+    bought: Array  # whether it counts as a purchase
+    order: Ints  # the number of its order, or -1
+    context: Ints  # a place in `contexts`
+    contexts: list[dict[str, Any]]
+
+
 class Pairs(NamedTuple):
     """Each user and item once, so that repeating an event pushes nothing up."""
 
@@ -51,6 +60,7 @@ class TrainingData:
     users: int
     items: int
     likes: Likes
+    occasions: Occasions
     pairs: Pairs
     item_age: Floats  # since it was created, or else first seen; NaN in a log without times
     item_fields: list[dict[str, Any]]

@@ -111,6 +111,13 @@ class Numbering(NamedTuple):
             if len(page) < _PAGE:
                 return names
 
+    def names_of(self, store: Store, numbers: Sequence[int]) -> list[str]:
+        """Of numbers that were assigned."""
+        pipe = store.redis.pipeline(transaction=False)
+        for number in numbers:
+            pipe.lindex(store.key(self.name, "names"), number)
+        return [name.decode() for name in pipe.execute() if name is not None]
+
     def _too_many(self) -> InvalidInput:
         return InvalidInput(f"A model holds at most {self.most:,} {self.noun}, and this would pass that.")
 

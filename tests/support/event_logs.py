@@ -59,7 +59,7 @@ class Asker:
     """Puts histories of item ids through the pipeline, with tables built on a whole log."""
 
     def __init__(self, log):
-        self.snapshot, index, _ = tables_before(log, np.inf, seed=0)
+        self.snapshot, index, *_ = tables_before(log, np.inf, seed=0)
         self.ids = [log.item_ids[item] for item in np.argsort(index)]
 
     def ask(self, *histories, attributes=None, hidden=(), wanted=10):
@@ -79,7 +79,7 @@ class Asker:
         return [
             self.ids[candidates.item[row]]
             for row in np.argsort(-scores, kind="stable")
-            if channel in self.snapshot.channel_names(candidates.channels[row])
+            if candidates.channels[row] >> list(self.snapshot.order_of).index(channel) & 1
         ]
 
     def feature(self, name, history, item, **options):

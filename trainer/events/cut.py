@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rankq.shared.contract.event_types import are_purchases
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.numeric.arrays import Array, Floats, Ints
 from rankq.shared.signals.channels.hot import HALF_LIVES
+from rankq.shared.signals.shelves import tables as shelf_tables
+from rankq.shared.signals.signal import Arrays
 from rankq.shared.signals.snapshot import Snapshot
-from rankq.shared.signals.training_data import Likes, Pairs, TrainingData, heat
+from rankq.shared.signals.training_data import Likes, Occasions, Pairs, TrainingData, heat
 from rankq.trainer.events.log import Log, starts_of_runs
 
 _RARELY = 0.05  # the share of repeated events below which users are not shown what they have seen
@@ -19,12 +22,15 @@ class Tables(NamedTuple):
     snapshot: Snapshot
     index_of: Ints  # the snapshot's index for each of the log's items, or -1
     exclude_seen: bool
+    shelves: Arrays | None = None  # only a release needs them
 
 
 def tables_before(log: Log, until: float, seed: int, for_trees: bool = False) -> Tables:
     data, index = training_data_before(log, until, seed)
     visits = data.pairs.times.clip(max=_MOST_REPEATS)
-    return Tables(Snapshot.build(data, for_trees), index, bool(1 - len(visits) / visits.sum() < _RARELY))
+    exclude_seen = bool(1 - len(visits) / visits.sum() < _RARELY)
+    shelves = shelf_tables.build(data) if until == np.inf else None
+    return Tables(Snapshot.build(data, for_trees), index, exclude_seen, shelves)
 
 
 def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingData, Ints]:
@@ -61,6 +67,12 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         users=int(user[-1]) + 1,
         items=len(order),
         likes=likes,
+        occasions=Occasions(
+            np.array(are_purchases(log.types))[known.type[liked]],
+            known.basket[liked],
+            known.context[liked],
+            log.contexts,
+        ),
         pairs=pairs,
         item_age=_item_ages(known, created, clock)[order],
         item_fields=[log.item_fields[item] for item in order.tolist()],

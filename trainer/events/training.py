@@ -106,7 +106,7 @@ def release_of(log: Log, tables: Tables, choice: Choice) -> EventRelease:
         "trained_to": log.end,
     }
     counts = np.bincount(log.item_numbers[log.item], minlength=len(log.item_ids)).astype(np.int32)
-    arrays = choice.arrays | tables.snapshot.arrays() | {"item_counts": counts}
+    arrays = choice.arrays | tables.snapshot.arrays() | (tables.shelves or {}) | {"item_counts": counts}
     return Release(choice.settings, arrays, choice.evaluation.model_dump()).with_settings(**settings)
 
 

@@ -1,6 +1,6 @@
 """What a job asks for."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -14,14 +14,12 @@ from rankq.shared.contract.messages.fields import (
     Placement,
     Time,
 )
-from rankq.shared.contract.messages.records import RecentEvent
+from rankq.shared.contract.messages.records import Context, RecentEvent
 from rankq.shared.contract.messages.rules import Rules
 
 MOST_IN_CART = 200
-MOST_CONTEXT = 16
 
 Kind = Literal["for_you", "together", "trending", "new", "again", "popular"]
-Context = Annotated[dict[Id, Id], Field(max_length=MOST_CONTEXT)]
 
 
 class Request(Message):

@@ -19,6 +19,7 @@ from rankq.shared.serving.explaining.responses import feedback_lines
 from rankq.shared.serving.page import Page
 from rankq.shared.serving.personal_scoring import LiveView, PersonalScorer, Scored
 from rankq.shared.serving.rules.planning import Filter
+from rankq.shared.serving.shelves.shelf import AgainShelf, Shelf
 
 _FILTERED = {
     "exclude": "It is listed in exclude.",
@@ -38,6 +39,7 @@ class Explainer:
     page: Page
     rounds: list[Scored]
     channel_names: Callable[[int], tuple[str, ...]]
+    shelf: Shelf | None
 
     def __post_init__(self) -> None:
         self._items, self._scores = self.page.pool.items.tolist(), self.page.pool.scores.tolist()
@@ -60,10 +62,12 @@ class Explainer:
         for round_ in self.rounds:
             scored = round_.found
             if own := [row - first for row in rows if 0 <= row - first < len(scored.scores)]:
-                found = contributions(self.release, self.scorer.ranker, snapshot, scored, own)
+                found = contributions(self.release, (self.shelf or self.scorer).ranker, snapshot, scored, own)
                 parts.update({first + row: part for row, part in zip(own, found, strict=True)})
                 responses |= {
-                    first + row: [*feedback_lines(self.scorer, self.view, round_, row)] for row in own
+                    first + row: [*feedback_lines(self.scorer, self.view, round_, row)]
+                    for row in own
+                    if not self.shelf
                 }
             first += len(scored.scores)
         history = {}
@@ -146,10 +150,18 @@ class Explainer:
                 return verdict("filtered", _filtered(rule, index.fields[item]), rule.rule)
         if item in disliked and page.given is None:
             return verdict("disliked", "The user disliked it or rated it low, and has not liked it since.")
+        if item_id in (getattr(page.request, "items", None) or ()):
+            return verdict("filtered", "It is among the items that the list goes with.", "items")
+        if isinstance(self.shelf, AgainShelf) and not contains(eligible, item):
+            return verdict("filtered", "The user is not due to buy it again.", "kind")
         if not contains(eligible, item):
             hider = "max_repeats" if plan.max_repeats == 0 else "exclude_seen"
             return verdict("seen", f"The user has had it, and {hider} hides it.", hider)
-        if index is page.index and not contains(self.scorer.recallable(self.batch)[0], item):
+        if (
+            not self.shelf
+            and index is page.index
+            and not contains(self.scorer.recallable(self.batch)[0], item)
+        ):
             return verdict("sank", "The user has passed over it so often that it has made way for now.")
         reason = (
             f"No channel recalled it, so it was not among the {len(self._order):,} items that were scored."

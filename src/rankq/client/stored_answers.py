@@ -11,15 +11,18 @@ from uuid import uuid4
 
 import numpy as np
 
+from rankq.shared.catalogue.item_index import ExcerptIndex
 from rankq.shared.contract.errors import InvalidInput, JobFailed, StorageError
 from rankq.shared.contract.feedback import IMPRESSION, POSITIONS, USUAL_LOOKS
 from rankq.shared.contract.grading import Grading
-from rankq.shared.contract.history import History
+from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest, candidates_of
 from rankq.shared.contract.messages.results import ItemJson, Result, ScoredItem
+from rankq.shared.ranking.timelines import Asked, assemble
 from rankq.shared.serving.eligibility import Eligibility, RuledRequest
 from rankq.shared.serving.rules import default_rules
+from rankq.shared.serving.shelves.own_rhythm import due_in
 from rankq.shared.serving.shortlist import Shortlist
 from rankq.shared.store import connection, delivery, lists
 from rankq.shared.store.events.events import read_histories
@@ -53,6 +56,19 @@ class _Sieve:
         excerpt = catalogue.excerpt(self._store, item_ids)
         return Shortlist(excerpt, self._eligibility, self._request, self._history, time.time())
 
+    def due(self) -> list[str]:
+        """What the user is due to buy again, by their own rhythm alone, the most due first."""
+        request, history = self._request, self._history
+        assert isinstance(request, ScoreRequest)
+        numbers = np.unique(np.frombuffer(history.events, EVENT)["item"]).tolist()
+        item_ids = dict.fromkeys(
+            [*ITEMS.names_of(self._store, numbers), *(e.item_id for e in request.events or ())]
+        )
+        index = ExcerptIndex(catalogue.excerpt(self._store, list(item_ids)))
+        asked = Asked(history, request.events, request.at)
+        lines = assemble([asked], time.time(), index, self._eligibility.grades_of)
+        return [index.ids[item] for item in due_in(lines)]
+
     def sift(self, result: Result) -> Result:
         shortlist = self.shortlist([item.item_id for item in result.items])
         for item in shortlist.disliked:
@@ -85,12 +101,17 @@ def latest(store: Store, user_id: str) -> Result | None:
 
 
 def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
-    """What the request allows of the user's stored list, and then of the hot list."""
+    """What the request allows of the user's stored list, and then of the hot list.
+
+    A shelf has no stored list, and `again` has the user's own reorders in place of both.
+    """
     stored = _stored_for(store, request)
     own = stored.items if stored else []
-    sieve, hot = _Sieve(store, request, stored.release if stored else None), lists.hot(store)
+    sieve = _Sieve(store, request, stored.release if stored else None)
+    is_again = isinstance(request, ScoreRequest) and request.kind == "again"
+    hot, channel = (sieve.due(), "due") if is_again else (lists.hot(store), "hot")
     scores = {item_id: 1 / place for place, item_id in enumerate(hot, 1)}
-    if (given := candidates_of(request)) is not None:
+    if (given := candidates_of(request)) is not None and not is_again:
         hot = sorted(given, key=lambda item_id: -scores.get(item_id, 0))
     item_ids = list(dict.fromkeys([*(item.item_id for item in own), *hot]))
 
@@ -106,7 +127,7 @@ def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
     def hot_item(item: int) -> ScoredItem:
         item_id = item_ids[item]
         score = 0.0 if stored or item in shortlist.disliked else scores.get(item_id, 0.0)
-        return ScoredItem(item_id=item_id, score=score, channels=["hot"] * (item_id in scores))
+        return ScoredItem(item_id=item_id, score=score, channels=[channel] * (item_id in scores))
 
     result = Result(
         request_id=str(uuid4()),
@@ -123,7 +144,9 @@ def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
 
 
 def _stored_for(store: Store, request: RuledRequest) -> Result | None:
-    if not isinstance(request, ScoreRequest) or request.user_id is None or request.candidates is not None:
+    if not isinstance(request, ScoreRequest) or request.kind != "for_you":
+        return None
+    if request.user_id is None or request.candidates is not None:
         return None
     stored = lists.get(store, request.user_id)
     return Result.model_validate_json(stored.result) if stored else None
@@ -154,7 +177,7 @@ def _shown(
     at, rows = None, np.zeros(0, IMPRESSION)
     if isinstance(request, ScoreRequest):
         at = request.at
-        if request.user_id is not None and not request.cursor:
+        if request.user_id is not None and request.kind == "for_you" and not request.cursor:
             numbers = np.array(ITEMS.find(store, [item.item_id for item in result.items[:POSITIONS]]))
             rows = np.zeros(len(numbers), IMPRESSION)
             rows["time"], rows["item"], rows["look"] = (

@@ -1,0 +1,62 @@
+"""The items of a history of purchases that are due."""
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array, Floats, Ints
+from rankq.shared.signals.queries import SINCE_FIRST, SINCE_LAST, TIMES, Candidates, Queries
+from rankq.shared.signals.shelves.due import ONE_TRIP, dueness
+from rankq.shared.signals.signal import Arrays, Channel
+from rankq.shared.signals.training_data import SMALLEST_GROUP, TrainingData
+
+_LEAST_RATE = 0.05  # of an item's buyers who reorder it, for one purchase to make it due
+
+
+class Reorders(Channel):
+    """It keeps each item's usual interval and rate of reorders. A last 0 serves any newer item."""
+
+    name = "due"
+    features = ("score",)
+    quota = 1
+
+    @classmethod
+    def build(cls, data: TrainingData) -> Arrays:
+        likes, bought = data.likes, np.flatnonzero(data.occasions.bought)
+        pairs = likes.user[bought].astype(np.int64) * data.items + likes.item[bought]
+        order = np.argsort(pairs, kind="stable")
+        pairs, gaps = pairs[order], np.diff(likes.time[bought[order]], prepend=0)
+        is_first = np.diff(pairs, prepend=-1) != 0
+        is_reorder, pair, item = (
+            ~is_first & (gaps > ONE_TRIP),
+            is_first.cumsum() - 1,
+            pairs[is_first] % data.items,
+        )
+        reorders, spans = (np.bincount(pair, is_reorder * weight, len(item)) for weight in (1, gaps))
+        came_back, size = reorders > 0, data.items + 1
+        regulars = np.bincount(item[came_back], minlength=size)
+        rate = regulars / (np.bincount(item, minlength=size) + SMALLEST_GROUP)
+        logs = np.bincount(item[came_back], np.log(spans[came_back] / reorders[came_back]), size)
+        known = (regulars >= SMALLEST_GROUP) & (rate >= _LEAST_RATE)
+        usual = np.exp(logs / regulars.clip(1))
+        return {"usual": (usual * known).astype(np.float32), "rate": (rate * known).astype(np.float32)}
+
+    def of_entries(self, queries: Queries) -> Array:
+        """The dueness of each of the queries' entries."""
+        entries = slice(queries.offsets[-1])
+        own = (queries.visits[entries, column] for column in (TIMES, SINCE_LAST, SINCE_FIRST))
+        others = (self.arrays[name].take(queries.item[entries], mode="clip") for name in ("usual", "rate"))
+        return dueness(*own, *others)
+
+    def recall(self, queries: Queries) -> Ints:
+        """Its shelf leaves only the due items eligible, so it recalls all that are."""
+        due = [np.flatnonzero(np.unpackbits(own, bitorder="little")) for own in queries.eligible]
+        found = np.full((len(queries), max(map(len, due))), -1, np.int32)
+        for row, items in zip(found, due, strict=True):
+            row[: len(items)] = items
+        return found
+
+    def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
+        scores = self.of_entries(queries)
+        for q in range(len(queries)):
+            entries, rows = slice(*queries.offsets[q : q + 2]), slice(*candidates.offsets[q : q + 2])
+            own = dict(zip(queries.item[entries].tolist(), scores[entries].tolist(), strict=True))
+            out[0, rows] = [own.get(item, 0) for item in candidates.item[rows].tolist()]
