@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, Time
-from rankq.shared.contract.messages.records import RecentEvent
-from rankq.shared.contract.messages.requests import Context, Request, ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.records import Context, RecentEvent
+from rankq.shared.contract.messages.requests import Request, ScoreRequest, SimilarRequest
 
 MOST_SHELVES = 20
 
