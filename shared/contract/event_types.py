@@ -144,6 +144,13 @@ def are_purchases(types: Sequence[str]) -> list[bool]:
 
 
 @lru_cache(maxsize=4_096)
+def is_refund(event_type: str) -> bool:
+    """Whether money goes back, as it does not for a removal from the cart or an ended subscription."""
+    words = "return|refund|chargeback|^(?=.*(cancel|void)).*(order|purchase|transaction|booking)"
+    return meaning_of(event_type) is Meaning.UNDO and bool(re.search(words, event_type.lower()))
+
+
+@lru_cache(maxsize=4_096)
 def _roles_in(word: str) -> tuple[str, ...] | None:
     """Types are stored in lower case, so `addToCart` arrives as one word. None unless it splits whole."""
     if not word:

@@ -6,7 +6,7 @@ from rankq import Client
 from rankq.shared.store import models
 from rankq.shared.store.metrics import log
 from rankq.worker.loop import BatchWorker
-from tests.support.served_log import DAY, MONDAY, serve
+from tests.support.served_log import DAY, MONDAY, act, serve
 
 
 def test_what_a_worker_served_and_a_client_recorded_is_reported(real_store, trained, command, tmp_path):
@@ -33,6 +33,19 @@ def test_what_a_worker_served_and_a_client_recorded_is_reported(real_store, trai
     assert "13.3%" in (tmp_path / "page.html").read_text()
     client.latest("u3"), client.latest("u3")
     assert "of 25 items shown in 3 lists" in command("metrics").stdout
+
+
+def test_every_report_has_the_placements_and_the_window_is_kept(real_store, command, tmp_path):
+    serve(real_store, "q1", placement="<b>home"), serve(real_store, "q2")
+    act(real_store, "ann", "a", "q1", "purchase", 24.96), act(real_store, "ann", "z", None, "purchase", 7.25)
+    text = command("metrics", "--window", "2d", "--html", tmp_path / "page.html").stdout
+    page = (tmp_path / "page.html").read_text()
+    assert "<b>home" in text and "&lt;b&gt;home" in page
+    assert all("2 days" in report and "7.25" in report for report in (text, page))
+    summary = json.loads(command("metrics", "--json").stdout)
+    assert {name: row["value"] for name, row in summary["by_placement"].items()} == {"": 0, "<b>home": 24.96}
+    assert summary["by_placement"][""].keys() == summary["by_release"]["r1"].keys()
+    assert summary["uncredited"]["window"] == 2 * DAY
 
 
 def test_no_data_gives_a_plain_message(redis_url, command):

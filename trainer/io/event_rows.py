@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from rankq.shared.contract.event_types import Meaning, meaning_of
+from rankq.shared.contract.event_types import Meaning, is_refund, meaning_of
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.contract.messages.records import Context
 from rankq.shared.numeric.arrays import Array
@@ -17,7 +17,7 @@ from rankq.shared.store.events import appending, events
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log
+from rankq.shared.store.metrics import log, trails
 from rankq.shared.store.numbering import ITEMS
 from rankq.trainer.io import cells, columns, order_lines, type_ration
 from rankq.trainer.io.attribute_rows import Parser, gather
@@ -29,7 +29,7 @@ from rankq.trainer.io.source import Source
 _PAGE = 250_000  # events
 _LONGEST_TYPE = 64
 _HAS_REFERENCE = "(quantity IS NOT NULL OR coalesce(event_id, request_id, order_id, context) IS NOT NULL)"
-_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context, config={"allow_inf_nan": False})
+_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context)
 _RECENT = 86_400  # seconds within which an event without a request id may be an impression's outcome
 
 
@@ -106,7 +106,7 @@ class EventRows:
     def _batches(self, store: Store, dry_run: bool) -> Iterator[tuple[EventBatch, Array]]:
         types = type_ration.numbers(store, self.db, self.types, dry_run)
         items = np.array((ITEMS.foresee if dry_run else ITEMS.assign)(store, self.item_ids))
-        serving = events.has_served(store)
+        serving, is_outcome = events.has_served(store), self._is_outcome(store)
         for start in range(0, self.count, _PAGE):
             within = f"rowid >= {start} AND rowid < {start + _PAGE}"
             read = f"SELECT owner, time, item, type, coalesce(value, 'nan'), file FROM events WHERE {within}"
@@ -117,12 +117,19 @@ class EventRows:
             packed = events.pack(items=items[item], types=types[kind].clip(0), times=times, values=values)
             details = None
             if self.referenced or serving:
-                details = self._details(within, start, len(kept), serving)[kept]
+                details = self._details(within, start, len(kept), f"({serving} AND {is_outcome})")[kept]
             yield EventBatch(self.user_ids, owners[kept], packed[kept], details), files[kept]
 
-    def _details(self, within: str, start: int, size: int, serving: bool) -> Array:
+    def _is_outcome(self, store: Store) -> str:
+        money = [
+            n for n, name in enumerate(self.types) if meaning_of(name) is Meaning.PURCHASE or is_refund(name)
+        ]
+        credited = trails.window(store) + trails.REPORTING_SECONDS
+        age = f"if(list_contains({money}::INT[], type), {credited}, {_RECENT})"
+        return f"(request_id IS NOT NULL OR time >= {time.time()} - {age})"
+
+    def _details(self, within: str, start: int, size: int, is_outcome: str) -> Array:
         details = np.full(size, None)
-        is_outcome = f"({serving} AND (request_id IS NOT NULL OR time >= {time.time() - _RECENT}))"
         query = f"""SELECT rowid, {is_outcome}, * EXCLUDE (value, file) FROM events
             WHERE {within} AND ({_HAS_REFERENCE} OR {is_outcome})"""
         found = self.db.execute(query).fetchall()
@@ -130,7 +137,8 @@ class EventRows:
             outcome = None
             if logged:
                 names = self.user_ids[owner], self.item_ids[item], self.types[kind]
-                outcome = log.outcome_entry(*names, value, None if at == NO_TIME else at, request_id)
+                moment = None if at == NO_TIME else at
+                outcome = log.outcome_entry(*names, value, moment, request_id, quantity, order, event_id)
             extras = Extras.of(quantity, value, order, text and _context(text))
             details[row - start] = Detail(event_id, request_id, outcome, extras)
         return details

@@ -1,7 +1,6 @@
 """SQL for what an events file says of an order's line: its quantity, its money, its order and its context."""
 
 from rankq.shared.contract.messages.fields import LONGEST_ID
-from rankq.shared.contract.messages.records import LONGEST_CONTEXT
 from rankq.trainer.io import cells, columns
 from rankq.trainer.io.numbers import as_number
 from rankq.trainer.io.reading import one_row
@@ -52,7 +51,7 @@ def _context(source: Source) -> str:
         merged = f"if(try(json_type({cell})) = 'OBJECT', {cell}, '{{}}')"
     if named := [field for field in columns.CONTEXT if field in source.mapping]:
         # Not `is_missing`, since NA is Namibia.
-        texts = (f"left(nullif({cells.as_text(source.cell(f))}, ''), {LONGEST_CONTEXT})" for f in named)
+        texts = (f"left(nullif({cells.as_text(source.cell(f))}, ''), {LONGEST_ID})" for f in named)
         pairs = ", ".join(f"'{field}', {text}" for field, text in zip(named, texts, strict=True))
         merged = f"json_merge_patch({merged}, json_merge_patch('{{}}', json_object({pairs})))::VARCHAR"
     return f"nullif({merged}, '{{}}')"

@@ -10,7 +10,7 @@ from rankq.trainer.online.tally import is_click, is_conversion
 
 PERIODS = 8  # in an open page
 USER_SUMS = ("impressions", "clicks", "conversions", "value")
-USER = np.dtype([("arm", "<i4"), ("user", "<i8"), *((name, "<f8") for name in USER_SUMS)])
+USER = np.dtype([("arm", "<i4"), ("user", "<i8"), *((name, "<f8") for name in (*USER_SUMS, "since"))])
 
 
 def by_item(served: Served, joined: Array) -> Arrays:
@@ -55,7 +55,8 @@ def by_user(served: Served, joined: Array) -> Array:
     rows = np.zeros(len(requests), USER)
     rows["arm"], rows["user"], compared = np.abs(requests["arm"]), requests["user"], requests["arm"] > 0
     rows["impressions"] = requests["size"] * compared
-    request, conversion = served.request_of[joined["impression"]], is_conversion(joined)
+    rows["since"] = np.where(compared, requests["time"], np.inf)
+    request, conversion = served.request_of[joined["impression"]], is_conversion(joined) & ~joined["in_sales"]
     sums = {"clicks": is_click(joined), "conversions": conversion, "value": conversion * joined["value"]}
     for name, amounts in sums.items():
         rows[name] = np.bincount(request, amounts, len(requests)) * compared
@@ -68,4 +69,21 @@ def fold_users(rows: Array) -> Array:
     folded = rows[first]
     for name in USER_SUMS:
         folded[name] = np.bincount(number, rows[name], len(first))
+    since = np.full(len(first), np.inf)
+    np.minimum.at(since, number, rows["since"])
+    folded["since"] = since
     return folded
+
+
+def add_sales(users: Array, sales: Array) -> None:
+    """All that a user bought from their first list on. `users` are of one experiment, in order of `user`."""
+    if not len(users):
+        return
+    for name in "user", "visitor":
+        row = np.searchsorted(users["user"], sales[name]).clip(max=len(users) - 1)
+        # A timestamp in whole seconds may have been cut down to just before the list.
+        latest = np.where(sales["time"] % 1 == 0, sales["time"] + 0.999, sales["time"])
+        counts = (users["user"][row] == sales[name]) & (users["since"][row] <= latest)
+        for figure in "conversions", "value":
+            np.add.at(users[figure], row[counts], sales[figure][counts])
+        sales = sales[~counts]

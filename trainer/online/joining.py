@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from rankq.shared.contract.event_types import meaning_of
+from rankq.shared.contract.event_types import Meaning, is_refund, meaning_of
 from rankq.shared.numeric.arrays import Array, offsets_of
 from rankq.shared.store.metrics import log
 from rankq.shared.store.metrics.ledger import Entry
@@ -23,12 +23,14 @@ _FACTS = [
     ("time", "<f8"),
     ("logged", "<f8"),
     ("inferred", "?"),
-    (
-        "voter",
-        "<u2",
-    ),  # too few bits of the user's pseudonym to name anyone, and enough to tell a few from many
+    # Too few bits of the user's pseudonym to name anyone, and enough to tell a few from many.
+    ("voter", "<u2"),
+    ("refund", "?"),
+    ("line", "<u4"),  # tells apart the purchases, or the refunds, of one impression
+    ("in_sales", "?"),  # false for money that format 1 counted, which the sales book lacks
 ]
-OUTCOME = np.dtype([("request", "<i8"), ("user", "<i8"), ("item", "<i8"), *_FACTS])
+_LINE = [("quantity", "<f8"), ("order", "<u4"), ("event", "<u4")]
+OUTCOME = np.dtype([("request", "<i8"), ("user", "<i8"), ("item", "<i8"), *_FACTS, *_LINE])
 JOINED = np.dtype([("impression", "<i8"), *_FACTS])
 MERGE = np.dtype([("visitor", "<i8"), ("user", "<i8"), ("logged", "<f8")])
 
@@ -45,10 +47,17 @@ def decode(entries: Sequence[Entry], items: ItemKeys) -> Reported:
         request, user = log.OUTCOME_HEAD.unpack_from(body)
         logged = log.time_of(entry_id)
         if header == log.OUTCOME:
-            item_id, kind, value, time = orjson.loads(body[log.OUTCOME_HEAD.size :])
-            facts = _short_name(kind or "click"), value or 0.0, logged if time is None else time
+            item_id, kind, value, time, *rest = orjson.loads(body[log.OUTCOME_HEAD.size :])
+            value, line, inferred = value or 0.0, rest or (0, 0, 0), request == log.NOBODY
+            is_purchase = meaning_of(kind) is Meaning.PURCHASE
+            refund = is_refund(kind) or (is_purchase and min(value, line[0]) < 0)
+            number = 0
+            if refund or is_purchase:
+                value = -abs(value) if refund else value
+                number = _line_number(entry_id, value, line, inferred, refund)
+            facts = _short_name(kind or "click"), value, logged if time is None else time, logged, inferred
             outcomes.append(
-                (request, user, items[item_id], *facts, logged, request == log.NOBODY, user & 0xFFFF)
+                (request, user, items[item_id], *facts, user & 0xFFFF, refund, number, False, *line)
             )
         elif header == log.MERGED:
             merges.append((request, user, logged))
@@ -63,6 +72,13 @@ def stored_rows(arrays: Arrays, name: str, dtype: np.dtype[np.void]) -> Array:
     rows = np.zeros(len(stored), dtype)
     rows[list(stored.dtype.names or ())] = stored
     return rows
+
+
+def _line_number(entry_id: bytes, value: float, line: Sequence[float], inferred: bool, refund: bool) -> int:
+    """A purchase that has a request id and no id of its own counts once for its impression."""
+    if any(line[1:]):
+        return zlib.crc32(orjson.dumps([value, *line]))
+    return zlib.crc32(entry_id) if inferred or refund else 0
 
 
 def _short_name(event_type: str) -> bytes:
@@ -99,23 +115,35 @@ def infer_requests(outcomes: Array, merges: Array, pages: Iterable[Arrays]) -> A
 def attach(outcomes: Array, page: Arrays, joined: Array) -> tuple[Array, Array]:
     """Add outcomes of this page's requests to those it has. Also says which of them name an item shown.
 
-    One is kept for each impression and type: the first, unless a later one gives the request id that the
-    first lacked. So attaching an outcome again changes nothing.
+    One is kept for each impression, type and line: the first, unless a later one gives the request id that
+    the first lacked. So attaching an outcome again changes nothing.
     """
+    matched, impressions = impressions_of(outcomes, page)
+    added = np.zeros(matched.sum(), JOINED)
+    added["impression"] = impressions
+    for name, _ in _FACTS:
+        added[name] = outcomes[name][matched]
+    joined = np.concatenate([joined, added])
+    joined = joined[np.lexsort((joined["inferred"], joined["line"], joined["type"], joined["impression"]))]
+    first = np.ones(len(joined), bool)
+    first[1:] = (identity := joined[["impression", "type", "line"]])[1:] != identity[:-1]
+    return joined[first], matched
+
+
+def impressions_of(outcomes: Array, page: Arrays) -> tuple[Array, Array]:
+    """Which outcomes name an item that their request showed, and the impression of each of those."""
     rows, owner = _impressions(page, among(page["key"], np.sort(outcomes["request"])))
     shown = page["key"][owner] ^ page["item"][rows]
     order = np.argsort(shown, kind="stable")
     wanted = outcomes["request"] ^ outcomes["item"]
     matched = among(wanted, shown[order])
-    added = np.zeros(matched.sum(), JOINED)
-    added["impression"] = rows[order[np.searchsorted(shown[order], wanted[matched])]]
-    for name, _ in _FACTS:
-        added[name] = outcomes[name][matched]
-    joined = np.concatenate([joined, added])
-    joined = joined[np.lexsort((joined["inferred"], joined["type"], joined["impression"]))]
-    first = np.ones(len(joined), bool)
-    first[1:] = joined[["impression", "type"]][1:] != joined[["impression", "type"]][:-1]
-    return joined[first], matched
+    return matched, rows[order[np.searchsorted(shown[order], wanted[matched])]]
+
+
+def last_merged(outcomes: Array, merges: Array) -> Array:
+    """The visitor who was last merged into each outcome's user by then, or NOBODY."""
+    found = _last_at_or_before(merges["user"], merges["logged"], outcomes["user"], outcomes["logged"])
+    return np.asarray(np.append(merges["visitor"], log.NOBODY)[found])
 
 
 def among(values: Array, ascending: Array) -> Array:

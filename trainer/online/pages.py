@@ -1,5 +1,7 @@
 """The upkeep of the ledger's pages: their totals, their retention, and erasure."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +24,24 @@ KEPT_SECONDS = 400 * DAY
 CLOSED_BYTES = 4 * 2**20  # a day's closed pages are folded together up to this size
 
 
+class RequestKeys(dict[int, Array]):
+    """Each open page's requests in ascending order, read once in a run."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def __missing__(self, page: int) -> Array:
+        return self.setdefault(page, self._ledger.read(page, "requests")["keys"])
+
+    def pages_of(self, requests: Array) -> Iterator[tuple[LedgerPage, Array]]:
+        """The open pages that hold any of these requests, and which ones."""
+        left = requests != log.NOBODY
+        for page in reversed(self._ledger.open_pages()):
+            if left.any() and (here := among(requests, self[page.number])).any():
+                left &= ~here
+                yield page, here
+
+
 def served(ledger: Ledger, page: LedgerPage) -> Served:
     return Served.from_parts(ledger.read(page.number, "lists"), ledger.read(page.number, "details"))
 
@@ -31,7 +51,7 @@ def joined(ledger: Ledger, page: LedgerPage) -> Array:
 
 
 def users(ledger: Ledger, page: LedgerPage) -> Array:
-    return ledger.read(page.number, "users").get("rows", np.empty(0, breakdowns.USER))
+    return stored_rows(ledger.read(page.number, "users"), "rows", breakdowns.USER)
 
 
 def tally_stale(ledger: Ledger) -> None:
@@ -45,20 +65,21 @@ def tally_stale(ledger: Ledger) -> None:
                 tally=tally.count(lists, outcomes, page.day),
                 exposure=breakdowns.by_item(lists, outcomes),
                 users={"rows": breakdowns.by_user(lists, outcomes)},
-                **item_records.parts(page, lists, outcomes, looks),
+                **(item_records.parts(page, lists, outcomes, looks) if page.teaches else {}),
             )
 
 
 def close_old(ledger: Ledger) -> None:
-    requests = impressions = 0
+    requests, impressions = Counter[bool](), Counter[bool]()
     for page in sorted(ledger.open_pages(), key=lambda page: (-page.logged, -page.number)):
         if (
-            requests >= OPEN_REQUESTS
-            or impressions >= OPEN_IMPRESSIONS
+            requests[page.teaches] >= OPEN_REQUESTS
+            or impressions[page.teaches] >= OPEN_IMPRESSIONS
             or page.logged < ledger.now - OPEN_SECONDS
         ):
             _close(ledger, page)
-        requests, impressions = requests + page.requests, impressions + page.impressions
+        requests[page.teaches] += page.requests
+        impressions[page.teaches] += page.impressions
     for page in list(ledger.pages.values()):
         if page.logged < ledger.now - KEPT_SECONDS:
             ledger.replace_pages([page])
@@ -67,7 +88,8 @@ def close_old(ledger: Ledger) -> None:
 def _close(ledger: Ledger, page: LedgerPage) -> None:
     """Drop a page's rows, and fold an earlier closed page of its day into it."""
     same_day = (other for other in ledger.pages.values() if other.closed and other.day == page.day)
-    earlier = next((other for other in same_day if ledger.size(other) < CLOSED_BYTES), None)
+    alike = (other for other in same_day if other.teaches == page.teaches)
+    earlier = next((other for other in alike if ledger.size(other) < CLOSED_BYTES), None)
     folded = [page, earlier] if earlier else [page]
     total = tally.Tally()
     for one in folded:

@@ -9,11 +9,12 @@ from pydantic import BaseModel
 from rankq.shared.contract.feedback import LiveRates
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics import log, rates
+from rankq.shared.store.metrics import log, rates, trails
 from rankq.shared.store.metrics.ledger import Ledger, consistently
 from rankq.shared.store.numbering import ITEMS
 from rankq.shared.store.releases import experiments
-from rankq.trainer.online import breakdowns, job, pages, tally
+from rankq.trainer.online import breakdowns, outcomes, pages, tally
+from rankq.trainer.online.sales import SalesBook
 from rankq.trainer.online.verdict import Verdict, judge
 
 Figures = dict[str, Any]  # docs/metrics.md defines each. One with nothing to average over is None.
@@ -21,7 +22,7 @@ Figures = dict[str, Any]  # docs/metrics.md defines each. One with nothing to av
 _MOST_FOUND = 20
 _COUNTS = (
     *("requests", "impressions", "clicks", "inferred_clicks", "conversions", "inferred_conversions"),
-    *("other_outcomes", "fallbacks", "graded_lists"),
+    *("refunds", "other_outcomes", "fallbacks", "graded_lists"),
 )
 
 
@@ -45,6 +46,22 @@ class TrialFigures(BaseModel):
         )
 
 
+class Uncredited(BaseModel):
+    """Purchases with neither a click nor a request id, by their own time."""
+
+    conversions: int = 0
+    refunds: int = 0
+    value: float = 0.0
+    window: float  # seconds after a click
+
+    @property
+    def words(self) -> str:
+        return (
+            f"Credited to no list, with no request id and no click in the {self.window / 86_400:.3g} days "
+            f"before: {self.conversions:,} conversions and {self.refunds:,} refunds, worth {self.value:,.2f}."
+        )
+
+
 class Summary(BaseModel):
     model: str
     since: float | None
@@ -53,10 +70,12 @@ class Summary(BaseModel):
     warnings: list[str]
     overall: Figures
     by_release: dict[str, Figures]
+    by_placement: dict[str, Figures]  # "" has the lists that named none
     by_day: dict[str, Figures]
     by_position: dict[str, Figures]
     by_channel: dict[str, Figures]
-    # These three cover all time, whatever the period.
+    uncredited: Uncredited
+    # These cover all time, whatever the period.
     unmatched_outcomes: int
     dropped_entries: int
     experiment: Verdict | None
@@ -70,12 +89,14 @@ def summarise(store: Store, since: float | None = None, until: float | None = No
     live = rates.read(store)
 
     def read(ledger: Ledger) -> Summary:
-        total = _total(ledger, -math.inf if since is None else since, math.inf if until is None else until)
+        period = -math.inf if since is None else since, math.inf if until is None else until
+        total = _total(ledger, *period)
+        uncredited = _add_sales(ledger, total, *period)
         by: dict[str, dict[str, Figures]] = {"overall": {"": _figures(tally.Group())}}
         for name, group in total.groups.items():
             dimension, _, value = name.partition(":")
             by.setdefault(dimension, {})[value] = _figures(group)
-        overall, unmatched, dropped = by["overall"][""], job.unmatched(ledger), log.lag(store).dropped
+        overall, unmatched, dropped = by["overall"][""], outcomes.unmatched(ledger), log.lag(store).dropped
         positions, channels = by.get("position", {}).items(), by.get("channel", {}).items()
         return Summary(
             model=store.model,
@@ -85,6 +106,8 @@ def summarise(store: Store, since: float | None = None, until: float | None = No
             warnings=_warnings(unmatched, dropped),
             overall=overall,
             by_release=by.get("release", {}),
+            by_placement=dict(sorted(by.get("placement", {}).items())),
+            uncredited=uncredited,
             by_day=dict(sorted(by.get("day", {}).items())),
             by_position=dict(sorted(positions, key=lambda pair: int(pair[0].rstrip("+")))),
             by_channel=dict(sorted(channels, key=lambda pair: (-pair[1]["impressions"], pair[0]))),
@@ -112,7 +135,12 @@ def verdict(ledger: Ledger) -> Verdict | None:
             parts.append(pages.users(ledger, page))
             if sum(map(len, parts[1:])) > len(parts[0]) + 1_000_000:
                 parts = [breakdowns.fold_users(np.concatenate(parts))]
-    return judge(experiment, breakdowns.fold_users(np.concatenate(parts)))
+    users = breakdowns.fold_users(np.concatenate(parts))
+    users = users[users["arm"] // 2 == experiment.number]
+    users = users[np.argsort(users["user"])]
+    for rows, _ in SalesBook(ledger):
+        breakdowns.add_sales(users, rows[rows["experiment"] == experiment.number])
+    return judge(experiment, users)
 
 
 def _trials(store: Store, live: LiveRates) -> TrialFigures | None:
@@ -143,6 +171,20 @@ def _total(ledger: Ledger, since: float, until: float) -> tally.Tally:
             included = (since <= served.requests["time"]) & (served.requests["time"] < until)
             total.add(tally.count(served, pages.joined(ledger, page), page.day, included))
     return total
+
+
+def _add_sales(ledger: Ledger, total: tally.Tally, since: float, until: float) -> Uncredited:
+    """Add the late ones to the total, and sum up those that have no list."""
+    apart = Uncredited(window=trails.window(ledger.store))
+    for sales in SalesBook(ledger):
+        for sale, place in sales.late():
+            if since <= place[0] < until:
+                total.add_late(sale, place)
+        rows = sales.rows[sales.rows["apart"] & (since <= sales.rows["time"]) & (sales.rows["time"] < until)]
+        apart.conversions += int(rows["conversions"].sum())
+        apart.refunds += int((rows["conversions"] == 0).sum())
+        apart.value = round(apart.value + float(rows["value"].sum()), 6)
+    return apart
 
 
 def _figures(group: tally.Group) -> Figures:

@@ -9,11 +9,13 @@ import numpy as np
 from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.metrics.served import Served
+from rankq.shared.store.metrics.trails import ListPlace
 from rankq.shared.store.packing import Arrays, from_texts, to_texts
 from rankq.trainer.evaluation import formulas
 from rankq.trainer.online.joining import among
 
 POSITIONS = 20  # later ones are counted together
+MOST_PLACEMENTS = 200  # in a page. The less busy ones are counted together.
 RANKING = {
     "ndcg@10": formulas.ndcg,
     "map": formulas.average_precision,
@@ -23,7 +25,10 @@ RANKING = {
 }
 _BY_REQUEST = ("requests", "fallbacks", "graded_lists", "hits", *RANKING)
 _BY_IMPRESSION = ("impressions", "known_uses", "log_uses")
-_BY_OUTCOME = ("clicks", "inferred_clicks", "conversions", "inferred_conversions", "value", "other_outcomes")
+_BY_OUTCOME = (
+    *("clicks", "inferred_clicks", "conversions", "inferred_conversions", "value"),
+    *("other_outcomes", "refunds"),
+)
 SUMS = (*_BY_REQUEST, *_BY_IMPRESSION, *_BY_OUTCOME)
 
 # Latencies are counted in bins 2% wide, from 50 microseconds to a day.
@@ -32,7 +37,7 @@ LATENCY_EDGES = 50e-6 * 1.02 ** np.arange(1076)
 
 @dataclass
 class Group:
-    """The impressions of one release, day, position or channel, and the lists that hold them."""
+    """The impressions of one release, placement, day, position or channel, and the lists that hold them."""
 
     sums: Array = field(default_factory=lambda: np.zeros(len(SUMS)))
     latencies: Array = field(default_factory=lambda: np.zeros(len(LATENCY_EDGES), np.int64))
@@ -48,14 +53,26 @@ class Tally:
     def add(self, arrays: Arrays) -> Self:
         """Add a tally in the form that `arrays` and `count` give."""
         item = self._numbers(arrays["items"])
-        for row, name in enumerate(to_texts(arrays["groups"])):
+        rows = {name: row for row, name in enumerate(to_texts(arrays["groups"]))}
+        if rows and not any(name.startswith("placement:") for name in rows):  # counted by format 1
+            rows["placement:"] = rows["overall:"]
+        for name, row in rows.items():
             group = self.groups.setdefault(name, Group())
-            group.sums += arrays["sums"][row]
+            group.sums[: arrays["sums"].shape[1]] += arrays["sums"][row]
             group.latencies += arrays["latencies"][row]
             group.training_items = max(group.training_items, int(arrays["training_items"][row]))
             group.shown = self._widened(group.shown)
             group.shown[item[np.unpackbits(arrays["shown"][row], count=len(item)).view(bool)]] = True
         return self
+
+    def add_late(self, sale: Array, place: ListPlace) -> None:
+        """A purchase or a refund that came after its list's page had closed."""
+        time, release, placement, position, channels = place
+        conversions, is_refund = int(sale["conversions"]), not sale["conversions"]
+        sums = [conversions, conversions * sale["inferred"], sale["value"], is_refund, is_refund]
+        names = "overall:", _day(int(time // 86_400)), f"release:{release}", f"placement:{placement}"
+        for name in *names, _position(position), *(f"channel:{channel}" for channel in channels):
+            self.groups.setdefault(name, Group()).sums[SUMS.index("conversions") :] += sums
 
     def arrays(self) -> Arrays:
         groups = self.groups.values()
@@ -88,7 +105,7 @@ def is_click(joined: Array) -> Array:
 
 def is_conversion(joined: Array) -> Array:
     """A return, which has a negative value, is none."""
-    return means(joined, Meaning.PURCHASE) & (joined["value"] >= 0)
+    return np.asarray(means(joined, Meaning.PURCHASE) & (joined["value"] >= 0) & ~joined["refund"])
 
 
 def count(served: Served, joined: Array, day: int, included: Array | None = None) -> Arrays:
@@ -98,8 +115,8 @@ def count(served: Served, joined: Array, day: int, included: Array | None = None
     by_outcome = np.column_stack(
         [
             *(click, click & inferred),
-            *(conversion, conversion & inferred, conversion * joined["value"]),
-            ~click & ~conversion,
+            *(conversion, conversion & inferred, (conversion | joined["refund"]) * joined["value"]),
+            *(~click & ~conversion, joined["refund"]),
         ]
     )
     labels = np.zeros(len(served.item), np.int8)
@@ -133,22 +150,36 @@ def count(served: Served, joined: Array, day: int, included: Array | None = None
     return tally.arrays()
 
 
+def _day(day: int) -> str:
+    return f"day:{np.datetime64(day, 'D')}"
+
+
+def _position(place: int) -> str:
+    return f"position:{POSITIONS + 1}+" if place >= POSITIONS else f"position:{place + 1}"
+
+
 def _groups(served: Served, day: int, included: Array | None) -> Iterator[tuple[str, Array, Array]]:
     """Each group's name, which requests it has, and which impressions."""
     sizes = served.requests["size"]
     lists = np.ones(len(sizes), bool) if included is None else included
     shown = np.repeat(lists, sizes)
     yield "overall:", lists, shown
-    yield f"day:{np.datetime64(day, 'D')}", lists, shown
+    yield _day(day), lists, shown
     for number, release in enumerate(served.releases):
         its_lists = lists & (served.requests["release"] == number)
         yield f"release:{release}", its_lists, np.repeat(its_lists, sizes)
+    placement = served.requests["placement"]
+    busiest = np.argsort(-np.bincount(placement), kind="stable")[:MOST_PLACEMENTS]
+    for number in busiest.tolist():
+        its_lists = lists & (placement == number)
+        yield f"placement:{served.placements[number]}", its_lists, np.repeat(its_lists, sizes)
+    rest = lists & ~np.isin(placement, busiest)
+    yield "placement:(other)", rest, np.repeat(rest, sizes)
     position = np.minimum(np.arange(len(shown)) - served.offsets[served.request_of], POSITIONS).astype(
         np.int8
     )
     for place in range(min(sizes.max(), POSITIONS + 1)):
-        name = f"{place + 1}+" if place == POSITIONS else str(place + 1)
-        yield f"position:{name}", lists & (sizes > place), shown & (position == place)
+        yield _position(place), lists & (sizes > place), shown & (position == place)
     for bit, channel in enumerate(served.channel_names):
         recalled = shown & (served.channels & 1 << bit != 0)
         its_lists = np.zeros(len(sizes), bool)

@@ -9,7 +9,7 @@ from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics.served import Served
 from rankq.shared.store.metrics.tallies import KnownItems
-from rankq.shared.store.releases import releases
+from rankq.shared.store.releases import labels, releases
 
 
 class TrainingCounts:
@@ -20,8 +20,8 @@ class TrainingCounts:
 
     def fill_in(self, served: Served) -> None:
         """A release that was trained on rows, or has been pruned, leaves its impressions unknown."""
-        for number, release_id in enumerate(served.releases):
-            counts = self._counts(release_id)
+        for number, label in enumerate(served.releases):
+            counts = self._counts(labels.parse(label).release)
             if counts is None or self._known is None:
                 continue
             lists = served.requests["release"] == number

@@ -7,17 +7,25 @@ import numpy as np
 from pydantic import BaseModel
 
 from rankq.shared.numeric.arrays import Array
-from rankq.shared.store.releases.experiments import Experiment
+from rankq.shared.store.releases.experiments import Experiment, Metric
+from rankq.shared.store.releases.labels import NAMED_ARMS
 from rankq.trainer.online.breakdowns import USER_SUMS
 
-Users = dict[str, Array]  # each of USER_SUMS, by user
+Users = tuple[Array, Array]  # by user: what a metric divides, and what it divides by
 
 ALPHA = 0.05
 TUNED_LIFT = 0.1  # the interval is narrowest at about the size of sample that can show this lift
 SPLIT_ALPHA = 0.001
 # The interval leans on the normal approximation, which needs this much in each arm.
 LEAST_USERS = 100
-LEAST_EXPECTED_CLICKERS = 10
+LEAST_EXPECTED_ACTORS = 10  # users who click, or who buy
+
+# The sum that each metric divides, and what it divides by.
+_RATIOS: dict[Metric, tuple[str, str]] = {
+    "clicks": ("clicks", "impressions"),
+    "conversions": ("conversions", "users"),
+    "revenue": ("value", "users"),
+}
 
 
 class Arm(BaseModel):
@@ -28,13 +36,20 @@ class Arm(BaseModel):
     ctr: float
     conversions: int
     value: float
+    conversions_per_user: float
+    value_per_user: float
+
+    def rate(self, metric: Metric) -> float:
+        return {"clicks": self.ctr, "conversions": self.conversions_per_user, "revenue": self.value_per_user}[
+            metric
+        ]
 
 
 class Verdict(BaseModel):
     experiment: Experiment
     control: Arm
     treatment: Arm
-    difference: float  # the treatment's click rate less the control's
+    difference: float  # the treatment's figure less the control's, in the experiment's metric
     interval: tuple[float, float] | None  # of the difference; none while there are too few users
     split_is_off: bool
     winner: Literal["control", "treatment"] | None
@@ -44,11 +59,10 @@ class Verdict(BaseModel):
 def judge(experiment: Experiment, users: Array) -> Verdict:
     """`users` has a `breakdowns.USER` row for each user."""
     assigned = [users["arm"] == 2 * experiment.number + treated for treated in (0, 1)]
-    members = (np.flatnonzero(arm & (users["impressions"] > 0)) for arm in assigned)
-    groups = [{name: users[name][rows] for name in USER_SUMS} for rows in members]
+    groups = [users[arm & (users["impressions"] > 0)] for arm in assigned]
     control, treatment = _arm(experiment.control, groups[0]), _arm(experiment.treatment, groups[1])
-    difference = treatment.ctr - control.ctr
-    margin = _margin(*groups)
+    difference = treatment.rate(experiment.metric) - control.rate(experiment.metric)
+    margin = _margin(*(_terms(group, experiment.metric) for group in groups))
     interval = None if margin is None else (difference - margin, difference + margin)
     split_is_off = _split_is_off(int(assigned[0].sum()), int(assigned[1].sum()), experiment.share)
     decided = margin is not None and abs(difference) > margin and not split_is_off
@@ -65,38 +79,46 @@ def judge(experiment: Experiment, users: Array) -> Verdict:
     return verdict.model_copy(update={"words": _in_words(verdict)})
 
 
-def _arm(release: str, users: Users) -> Arm:
-    sums = {name: users[name].sum() for name in USER_SUMS}
-    return Arm(release=release, users=_count(users), ctr=_rate(users), **sums)
+def _arm(release: str, users: Array) -> Arm:
+    return Arm(
+        release=release,
+        users=len(users),
+        ctr=_rate(_terms(users, "clicks")),
+        conversions_per_user=_rate(_terms(users, "conversions")),
+        value_per_user=_rate(_terms(users, "revenue")),
+        **{name: round(users[name].sum(), 6) for name in USER_SUMS},
+    )
 
 
-def _count(users: Users) -> int:
-    return len(users["clicks"])
+def _terms(users: Array, metric: Metric) -> Users:
+    above, below = _RATIOS[metric]
+    return users[above], np.ones(len(users)) if below == "users" else users[below]
 
 
 def _rate(users: Users) -> float:
-    return float(users["clicks"].sum() / max(users["impressions"].sum(), 1))
+    return float(users[0].sum() / max(users[1].sum(), 1))
 
 
 def _margin(control: Users, treatment: Users) -> float | None:
     """Half the width of Robbins's normal-mixture confidence sequence."""
-    everyone = {name: np.append(control[name], treatment[name]) for name in ("impressions", "clicks")}
-    smaller = min(_count(control), _count(treatment))
-    if smaller < LEAST_USERS or smaller * np.mean(everyone["clicks"] > 0) < LEAST_EXPECTED_CLICKERS:
+    everyone = np.append(control[0], treatment[0]), np.append(control[1], treatment[1])
+    smaller = min(len(control[0]), len(treatment[0]))
+    if smaller < LEAST_USERS or smaller * np.mean(everyone[0] > 0) < LEAST_EXPECTED_ACTORS:
         return None
-    # An arm that happens to have few clicks also seems to vary little, so the pooled variance is a floor.
-    pooled = _variance_of_rate(everyone) * _count(everyone)
-    variance = sum(max(_variance_of_rate(arm), pooled / _count(arm)) for arm in (control, treatment))
+    # An arm that happens to have few clicks, or no big spender, also seems to vary little, so the pooled
+    # variance is a floor. One that has a big spender pays for it in its own.
+    pooled = _variance_of_rate(everyone) * len(everyone[0])
+    variance = sum(max(_variance_of_rate(arm), pooled / len(arm[0])) for arm in (control, treatment))
     mixed = variance + (TUNED_LIFT * _rate(everyone)) ** 2
-    if variance == 0:
+    if not 0 < variance < mixed:
         return None
     return math.sqrt(variance * mixed / (mixed - variance) * math.log(mixed / variance / ALPHA**2))
 
 
 def _variance_of_rate(users: Users) -> float:
     """By the delta method, with the user as the unit: one user's clicks are not independent."""
-    residuals = users["clicks"] - _rate(users) * users["impressions"]
-    return float(np.square(residuals).sum() / max(users["impressions"].sum(), 1) ** 2)
+    residuals = users[0] - _rate(users) * users[1]
+    return float(np.square(residuals).sum() / max(users[1].sum(), 1) ** 2)
 
 
 def _split_is_off(control: int, treatment: int, share: float) -> bool:
@@ -113,15 +135,24 @@ def _in_words(verdict: Verdict) -> str:
         return (
             f"The split is off, so the arms cannot be compared: {treatment.users:,} of {users:,} "
             f"users got {treatment.release}, where {verdict.experiment.share:.1%} should have. "
-            "Look for failed jobs in one arm, and for lists that were computed ahead before the start."
+            "Look for failed jobs in one arm, and for an app that does not call log_list for its arm."
         )
+    metric, placement = verdict.experiment.metric, verdict.experiment.placement
     if verdict.interval is None:
-        return f"Too early to tell: {users:,} users and {control.clicks + treatment.clicks:,} clicks so far."
-    low, high = (100 * bound for bound in verdict.interval)
+        counted = "clicks" if metric == "clicks" else "conversions"
+        so_far = getattr(control, counted) + getattr(treatment, counted)
+        return f"Too early to tell: {users:,} users and {so_far:,} {counted} so far."
+    figure, style, span = {
+        "clicks": ("a click rate of {}", ".2%", "{0:+.2%} and {1:+.2%} points"),
+        "conversions": ("{} conversions per user", ".4f", "{0:+.4f} and {1:+.4f}"),
+        "revenue": ("a revenue per user of {}", ",.2f", "{0:+,.2f} and {1:+,.2f}"),
+    }[metric]
     facts = (
-        f"{treatment.release} has a click rate of {treatment.ctr:.2%} against {control.ctr:.2%} for "
-        f"{control.release}. Over {users:,} users, the difference lies "
-        f"between {low:+.2f} and {high:+.2f} points."
+        f"{treatment.release} has {figure.format(format(treatment.rate(metric), style))} against "
+        f"{control.rate(metric):{style}} for {control.release}. Over {users:,} users"
+        f"{f' of the placement {placement!r}' if placement else ''}, the difference lies "
+        f"between {span.format(*verdict.interval).replace('%', '')}."
     )
-    lead = {"treatment": "The new release wins", "control": "The new release loses", None: "No winner yet"}
+    name = "The treatment" if treatment.release in NAMED_ARMS else "The new release"
+    lead = {"treatment": f"{name} wins", "control": f"{name} loses", None: "No winner yet"}
     return f"{lead[verdict.winner]}: {facts}"

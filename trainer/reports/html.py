@@ -14,7 +14,7 @@ from rankq.trainer.reports.tables import TextTable
 
 MOST_FEATURES = 15
 MOST_METRICS_ACROSS = 10  # a table with more is turned on its side
-_TILES = ("requests", "clicks", "ctr", "conversions", "ndcg@10", "coverage", "fallbacks")
+_TILES = ("requests", "clicks", "ctr", "conversions", "value", "ndcg@10", "coverage", "fallbacks")
 
 
 class Chart(NamedTuple):
@@ -40,8 +40,11 @@ def write_online(path: Path, summary: Summary, title: str) -> None:
         caption = "An item counts for every channel that recalled it."
         drawn.append(Chart("Click rate by channel", _percent_bars(rates), caption))
     if verdict:
-        rates = {"control": verdict.control.ctr, "new": verdict.treatment.ctr}
-        drawn.append(Chart("Click rate by arm", _percent_bars(rates), "Over the whole experiment."))
+        metric = verdict.experiment.metric
+        rates = {"control": verdict.control.rate(metric), "new": verdict.treatment.rate(metric)}
+        image = charts.bars(list(rates), list(rates.values()), percent=metric == "clicks")
+        name = "Click rate" if metric == "clicks" else f"{metric.capitalize()} per user"
+        drawn.append(Chart(f"{name} by arm", image, "Over the whole experiment."))
         listed.append(tables.arms(verdict))
     elif len(summary.by_release) > 1:
         caption = "Releases served at different times. Only an experiment compares them fairly."
@@ -50,6 +53,8 @@ def write_online(path: Path, summary: Summary, title: str) -> None:
     if overall["requests"]:
         listed += tables.by_group(summary, tables.ALL)
         notes += [tables.INFERRED, tables.WHOLE_LISTS]
+    if summary.uncredited.conversions or summary.uncredited.refunds:
+        notes.insert(0, summary.uncredited.words)
     if summary.trials:
         notes.insert(0, summary.trials.words)
     _write(

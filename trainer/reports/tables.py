@@ -17,6 +17,9 @@ COLUMNS = {
     "conversions": ("Conversions", ","),
     "inferred_conversions": ("Inferred conv.", ","),
     "value": ("Value", ",.2f"),
+    "refunds": ("Refunds", ","),
+    "conversions_per_user": ("Conv./user", ".4f"),
+    "value_per_user": ("Value/user", ",.2f"),
     "graded_lists": ("Graded lists", ","),
     "ndcg@10": ("NDCG@10", ".3f"),
     "map": ("MAP", ".3f"),
@@ -29,7 +32,8 @@ COLUMNS = {
     "latency_p99_ms": ("p99 ms", ",.1f"),
 }
 OUTCOMES = ("requests", "impressions", "clicks", "inferred_clicks", "ctr", "conversions", "value")
-ALL = tuple(COLUMNS)[1:]
+ALL = tuple(name for name in COLUMNS if "user" not in name)
+OF_METRIC = {"clicks": "ctr", "conversions": "conversions_per_user", "revenue": "value_per_user"}
 INFERRED = "Inferred: of the clicks or conversions, those that came without a request id."
 WHOLE_LISTS = "By position and channel, ranking metrics and latency are those of the lists with such an item."
 
@@ -48,10 +52,15 @@ def table(heading: str, groups: Mapping[str, Mapping[str, Any]], names: tuple[st
     return TextTable([heading, *(COLUMNS[name][0] for name in names)], rows)
 
 
+def by_placement(summary: Summary) -> dict[str, dict[str, Any]]:
+    return {name or "(none)": figures for name, figures in summary.by_placement.items()}
+
+
 def by_group(summary: Summary, names: tuple[str, ...]) -> list[TextTable]:
     dimensions = {
         "Overall": {"all": summary.overall},
         "Release": summary.by_release,
+        "Placement": by_placement(summary),
         "Day": summary.by_day,
         "Position": summary.by_position,
         "Channel": summary.by_channel,
@@ -64,4 +73,5 @@ def arms(verdict: Verdict) -> TextTable:
         f"control {verdict.control.release}": verdict.control.model_dump(),
         f"new {verdict.treatment.release}": verdict.treatment.model_dump(),
     }
-    return table("Arm", groups, ("users", "impressions", "clicks", "ctr", "conversions", "value"))
+    decisive = OF_METRIC[verdict.experiment.metric]
+    return table("Arm", groups, ("users", "impressions", "clicks", decisive, "conversions", "value"))

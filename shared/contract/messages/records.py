@@ -1,17 +1,22 @@
 """What an app stores: events, items and users."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from rankq.shared.contract.messages.fields import EventType, Id, Message, Time
 
-LONGEST_CONTEXT = 512  # characters of one value
-_ContextName = Annotated[str, StringConstraints(min_length=1, max_length=64)]
-_Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-_ContextValue = Annotated[str, StringConstraints(max_length=LONGEST_CONTEXT)] | bool | _Whole | float | None
+
+def _as_texts(context: object) -> object:
+    if not isinstance(context, Mapping):
+        return context
+    given = {name: value for name, value in context.items() if value is not None}
+    return {n: str(v).lower() if isinstance(v, int | float) else v for n, v in given.items() if v != ""}
+
+
 # The circumstances of an event or a request, such as country, device and referrer.
-Context = Annotated[dict[_ContextName, _ContextValue], Field(max_length=16)]
+Context = Annotated[dict[Id, Id], Field(max_length=16), BeforeValidator(_as_texts)]
 
 
 def _split(tags: object) -> object:

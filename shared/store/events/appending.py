@@ -142,20 +142,14 @@ def plan(store: Store, batch: EventBatch, moving: bool = False) -> tuple[list[An
 
     merged, bounds, stored = _merge(store, batch, blobs, wanted, has_id)
 
-    records = event_records.encode(batch.events) if details else b""
-    steps: defaultdict[int, list[Step]] = defaultdict(list)
-    for row, detail in details.items():
+    steps = _detail_steps(store, batch, details, Appended(stored, forgotten))
+    for row in () if moving else claims:
         if stored[row]:
-            owner = int(batch.owners[row])
-            steps[owner] += _detail_steps(
-                store, batch.user_ids[owner], records[row * SIZE : (row + 1) * SIZE], detail
-            )
-            if row in claims and not moving:
-                steps[owner].append(("SADD", *claims[row]))
+            steps[int(batch.owners[row])].append(("SADD", *claims[row]))
 
     changes: list[Any] = []
     type_names: list[str] = []
-    for owner in np.unique(batch.owners[stored]).tolist():
+    for owner in sorted({*batch.owners[stored].tolist(), *steps}):
         user_id, old = batch.user_ids[owner], blobs[owner]
         events, archived = merged[bounds[owner] : bounds[owner + 1]], histories.archived_count(old)
         if len(events) > MOST_KEPT * SIZE:
@@ -233,12 +227,28 @@ def _archived_rivals(
                     yield owner, page[(page["time"] >= times.min()) & (page["time"] <= times.max())]
 
 
-def _detail_steps(store: Store, user_id: str, event: bytes, detail: Detail) -> Iterator[Step]:
-    if detail.event_id or detail.request_id or detail.extras:
-        entry = histories.pack_reference(event, Reference(detail.event_id, detail.request_id, detail.extras))
-        yield "RPUSH", histories.references_key(store, user_id), entry
-    if detail.outcome:
-        yield "log", "", detail.outcome
+def _detail_steps(
+    store: Store, batch: EventBatch, details: dict[int, Detail], fate: Appended
+) -> defaultdict[int, list[Step]]:
+    """By owner. An event that was stored without extras takes a repeat's, as when its file is read again."""
+    records = event_records.encode(batch.events) if details else b""
+    steps: defaultdict[int, list[Step]] = defaultdict(list)
+    repeats = defaultdict(list)
+    for row, (event_id, request_id, outcome, extras) in details.items():
+        owner, record = int(batch.owners[row]), records[row * SIZE : (row + 1) * SIZE]
+        if fate.stored[row]:
+            if event_id or request_id or extras:
+                entry = histories.pack_reference(record, Reference(event_id, request_id, extras))
+                steps[owner].append(("RPUSH", histories.references_key(store, batch.user_ids[owner]), entry))
+            if outcome:
+                steps[owner].append(("log", "", outcome))
+        elif extras and not fate.forgotten[row]:
+            repeats[owner].append((record, event_id, extras))
+    for owner, offered in repeats.items():
+        key = histories.references_key(store, batch.user_ids[owner])
+        if entries := list(histories.completions(store, batch.user_ids[owner], offered)):
+            steps[owner][:0] = [("RPUSH", key, entry) for entry in entries]
+    return steps
 
 
 def _archive_steps(store: Store, user_id: str, older: Array) -> Iterator[Step]:

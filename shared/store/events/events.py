@@ -145,7 +145,7 @@ def _detail(event: Event, serving: bool) -> Detail | None:
     outcome = None
     if serving or event.request_id:
         fields = event.user_id, event.item_id, event.type, event.value, event.timestamp, event.request_id
-        outcome = log.outcome_entry(*fields)
+        outcome = log.outcome_entry(*fields, event.quantity, event.order_id, event.event_id)
     extras = Extras.of(event.quantity, event.value, event.order_id, event.context)
     detail = Detail(event.event_id, event.request_id, outcome, extras)
     return detail if any(detail) else None

@@ -8,7 +8,7 @@ has more to it than a record holds also has an entry in the user's list of refer
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
@@ -134,8 +134,25 @@ def read_references(store: Store, user_id: str) -> Iterator[tuple[bytes, Referen
 
 def references_of(store: Store, user_id: str, events: Array) -> list[Reference]:
     """One for each of these events of the user's, empty where it has none."""
-    unclaimed, stored, empty = defaultdict(list), event_records.encode(events), Reference()
-    for record, reference in read_references(store, user_id):
-        unclaimed[record].append(reference)
+    unclaimed, stored, empty = _by_record(store, user_id), event_records.encode(events), Reference()
     records = (stored[at : at + event_records.SIZE] for at in range(0, len(stored), event_records.SIZE))
-    return [found.pop() if (found := unclaimed.get(record)) else empty for record in records]
+    return [found.popitem()[1] if (found := unclaimed.get(record)) else empty for record in records]
+
+
+def completions(
+    store: Store, user_id: str, offered: Iterable[tuple[bytes, str | None, Extras]]
+) -> Iterator[bytes]:
+    """From records, event ids and extras: an entry for each that is of a stored event with no extras."""
+    held = _by_record(store, user_id)
+    for record, event_id, extras in offered:
+        old = held.get(record, {None: Reference()}).get(event_id)
+        if old is not None and not old.extras:
+            yield pack_reference(record, old._replace(extras=extras))
+
+
+def _by_record(store: Store, user_id: str) -> dict[bytes, dict[str | None, Reference]]:
+    """And then by event id. A later entry replaces an earlier one."""
+    found: defaultdict[bytes, dict[str | None, Reference]] = defaultdict(dict)
+    for record, reference in read_references(store, user_id):
+        found[record][reference.event_id] = reference
+    return found

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -23,7 +23,7 @@ from rankq.shared.store.packing import Arrays, pack
 Value = TypeVar("Value")
 
 JOINS = "joins"  # the one record that is not a page: what waits to be joined, and the live rates
-_READ_ENTRIES = 500
+_READ_ENTRIES = _VALUES_AT_ONCE = 500
 _TURN_SECONDS = 5
 
 # Its first write frees memory, so Redis lets it finish even when full: counting is what makes room.
@@ -42,6 +42,17 @@ if #ARGV > 7 then redis.call('HSET', record, unpack(ARGV, 8)) end
 if trim_to ~= '' then
   redis.call('XTRIM', stream, 'MINID', trim_to)
   redis.call('HINCRBY', state, 'bytes', freed)
+end
+return 1
+"""
+_WRITE_VALUES = f"""
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+redis.call('UNLINK', KEYS[1], unpack(KEYS, 3))
+redis.call('SET', KEYS[1], ARGV[1])
+redis.call('EXPIRE', KEYS[2], {_TURN_SECONDS})
+for place = 3, #KEYS do
+  local value, life = unpack(ARGV, 2 * place - 4, 2 * place - 3)
+  if value ~= '' then redis.call('SET', KEYS[place], value, 'EX', life) end
 end
 return 1
 """
@@ -69,6 +80,7 @@ class LedgerPage:
     impressions: int
     stale: bool = True  # its totals are behind its rows
     closed: bool = False
+    teaches: bool = True  # as its lists' labels say
 
 
 class Entry(NamedTuple):
@@ -106,6 +118,25 @@ class Ledger:
         if (revision or b"") != self._revision:
             raise Overtaken
         return unpack_either(packed) if packed else {}
+
+    def read_values(self, names: Sequence[str]) -> list[bytes | None]:
+        values: list[Any] = []
+        for start in range(0, len(names), _VALUES_AT_ONCE):
+            keys = map(self._key, ("revision", *names[start : start + _VALUES_AT_ONCE]))
+            revision, *found = self.store.redis.mget(list(keys))
+            if (revision or b"") != self._revision:
+                raise Overtaken
+            values += found
+        return values
+
+    def write_values(self, values: Sequence[tuple[str, bytes, int]]) -> None:
+        """Names, values and seconds to live. No bytes deletes. It must be safe to repeat in part."""
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            part = values[start : start + _VALUES_AT_ONCE]
+            keys = [self._key(name) for name in ("revision", "turn", *(name for name, _, _ in part))]
+            arguments = [argument for _, *own in part for argument in own]
+            if not self.store.run(_WRITE_VALUES, len(keys), *keys, self._revision, *arguments):
+                raise Overtaken
 
     def size(self, page: LedgerPage) -> int:
         key = self._key(page.number)

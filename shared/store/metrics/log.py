@@ -125,10 +125,14 @@ def outcome_entry(
     value: float | None = None,
     timestamp: float | None = None,
     request_id: str | None = None,
+    quantity: float | None = None,
+    order_id: str | None = None,
+    event_id: str | None = None,
 ) -> bytes:
     """Without `timestamp`, the time is Redis's when it is appended."""
     head = OUTCOME_HEAD.pack(NOBODY if request_id is None else pseudonym(request_id), pseudonym(user_id))
-    return OUTCOME + b"\n" + head + orjson.dumps((item_id, type, value, timestamp))
+    line = [quantity or 0, *(pseudonym(text) >> 31 if text else 0 for text in (order_id, event_id))]
+    return OUTCOME + b"\n" + head + orjson.dumps([item_id, type, value, timestamp, *line * any(line)])
 
 
 def append(store: Store, stream: Stream, entries: Sequence[bytes]) -> None:

@@ -20,7 +20,8 @@ _NUMBERS = [field.name for field in fields(LiveRates) if field.name != "curves"]
 
 def recent_pages(ledger: Ledger) -> list[LedgerPage]:
     """Newest first."""
-    return sorted(ledger.open_pages(), key=lambda page: (-page.logged, -page.number))[:_RECENT_PAGES]
+    teaching = (page for page in ledger.open_pages() if page.teaches)
+    return sorted(teaching, key=lambda page: (-page.logged, -page.number))[:_RECENT_PAGES]
 
 
 def publish(ledger: Ledger, rates: LiveRates) -> None:

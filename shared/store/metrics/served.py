@@ -187,14 +187,18 @@ class Served:
         """
         requests = self.requests
         treated = experiment.treats(requests["user"].astype(np.uint64))
-        due = np.where(treated, experiment.treatment, experiment.control)
+        arms = experiment.control, experiment.treatment
+        fits = np.array([[experiment.counts(arm, label) for label in self.releases] for arm in arms])
         running = (experiment.started <= requests["logged"]) & (
             requests["logged"] <= (experiment.ended or np.inf)
         )
         assigned = running & (requests["user"] != log.NOBODY) & ~requests["fallback"]
+        assigned &= np.array([experiment.covers(name or None) for name in self.placements])[
+            requests["placement"]
+        ]
         arm = np.where(assigned, 2 * experiment.number + treated, 0)
         early = requests["logged"] < experiment.started + HANDOVER_SECONDS
-        requests["arm"] = np.where(np.array(self.releases)[requests["release"]] == due, arm, -arm * early)
+        requests["arm"] = np.where(fits[treated.astype(int), requests["release"]], arm, -arm * early)
 
 
 def _move_bits(masks: Array, places: Ints) -> Array:

@@ -61,7 +61,8 @@ def item_exposure(store: Store) -> Exposure:
 
 
 def _gather(ledger: Ledger) -> Exposure:
-    tallied = {page: stored["moments"] for page in ledger.pages if (stored := ledger.read(page, "exposure"))}
+    teaching = (number for number, page in ledger.pages.items() if page.teaches)
+    tallied = {page: stored["moments"] for page in teaching if (stored := ledger.read(page, "exposure"))}
     if not tallied:
         return Exposure([], np.empty(0), np.empty(0), np.empty(0))
     moments = np.unique(np.concatenate(list(tallied.values())))

@@ -33,13 +33,22 @@ def metrics(
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Requests before then.")] = None,
     as_json: Json = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as a page.")] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AGE", help="How long a click earns purchases: 7d at first. The model keeps it."
+        ),
+    ] = None,
     every: Every = None,
 ) -> None:
     """Count what was served and what users did, and report it."""
+    from rankq.shared.store.metrics import trails
     from rankq.trainer.online.summary import summarise
 
     _period(since, until)
     store = open_store("default" if model is None else model)
+    if window is not None:
+        trails.set_window(store, seconds_in(window))
     jobs: dict[str, MetricsJob] = {}
 
     def run() -> None:
@@ -74,6 +83,8 @@ def print_summary(summary: "Summary", in_full: bool = True) -> None:
             for table in pair:
                 print_table(*table)
         out.print(tables.INFERRED, tables.WHOLE_LISTS, sep="\n", soft_wrap=True)
+    if summary.uncredited.conversions or summary.uncredited.refunds:
+        out.print(summary.uncredited.words, soft_wrap=True)
     if summary.trials:
         out.print(printable(summary.trials.words), soft_wrap=True)
     if summary.experiment:
@@ -87,7 +98,7 @@ def print_verdict(verdict: "Verdict") -> None:
 
     out.print(f"Experiment {verdict.experiment.number} ({verdict.experiment.ending or 'running'})")
     print_table(*tables.arms(verdict))
-    out.print(verdict.words, soft_wrap=True)
+    out.print(printable(verdict.words), soft_wrap=True)
 
 
 def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> None:

@@ -1,10 +1,15 @@
 import csv
+import time
 
 import pytest
 
 from rankq import Client, InvalidInput
+from rankq.shared.store.events import histories
 from rankq.trainer.events.training import read_log
-from rankq.trainer.io.exporting import export_events
+from rankq.trainer.io.columns import EVENTS
+from rankq.trainer.io.exporting import export_events, would_destroy
+from tests.support.served_log import DAY, act, figures, serve
+from tests.support.store_contents import record
 
 
 @pytest.fixture
@@ -59,3 +64,33 @@ def test_a_context_is_small_and_flat(store):
     for context in {"a": {"b": 1}}, dict.fromkeys("abcdefghijklmnopq", 1), {"a": "x" * 513}:
         with pytest.raises(InvalidInput, match="context"):
             Client(store.redis).record("u", "a", context=context)
+
+
+def test_a_file_that_was_imported_without_its_money_gains_it_and_no_event(store, load, exported):
+    record(store, ("u", "a", 1.7e9, {"type": "purchase", "value": 100, "request_id": "r"}))
+    record(store, ("u", "b", 1.7e9, {"type": "return", "value": -2}))
+    file = "user_id,item_id,time,qty,price,InvoiceNo\nu,a,1700000000,100,2.08,7\nu,b,1700000000,-2,3,8\n"
+    assert [load(file).stored for _ in range(2)] == [0, 0]
+    lines = exported("item_id", "value", "quantity", "order_id", "request_id")
+    assert lines == [("a", "208", "100", "7", "r"), ("b", "-6", "-2", "8", "")]
+    assert len(list(histories.read_references(store, "u"))) == 3
+
+
+def test_an_export_from_before_there_were_orders_is_still_one(load, exported, tmp_path):
+    load("user_id,item_id,timestamp,type,value,event_id,request_id\nu,a,45244,,3,,\n")
+    assert exported("timestamp", "value") == [("45244", "3")]
+    assert not would_destroy(tmp_path / "file.csv", EVENTS)
+
+
+def test_a_recorded_and_an_imported_purchase_add_up_in_money(store, load):
+    serve(store, "q1", items=["a", "b"])
+    Client(store.redis).record("ann", "a", quantity=12, value=24.96, request_id="q1")
+    load("user_id,item_id,Quantity,UnitPrice,request_id\nann,b,100,2.08,q1\n")
+    assert figures(store).overall["value"] == 232.96
+
+
+def test_an_imported_purchase_of_three_days_ago_finds_its_click(store, load):
+    serve(store, "q1", at=time.time() - 4 * DAY)
+    act(store, "ann", "a", "q1", at=time.time() - 4 * DAY)
+    load(f"user_id,item_id,qty,price,time\nann,a,2,5,{time.time() - 3 * DAY:.0f}\n")
+    assert figures(store).overall["value"] == 10

@@ -10,7 +10,7 @@ from rankq.shared.store import numbering, packing
 from rankq.shared.store.metrics import log, tallies
 from rankq.shared.store.metrics.ledger import Ledger, Overtaken, consistently
 from rankq.shared.store.releases import experiments
-from rankq.trainer.online import job, pages
+from rankq.trainer.online import job, pages, sales
 from tests.support.served_log import DAY, MONDAY, act, figures, serve, served
 
 
@@ -22,6 +22,7 @@ class Killed(Exception):
 def small_steps(monkeypatch):
     monkeypatch.setattr(job, "STEP_BYTES", 900)
     monkeypatch.setattr(job, "PAGE_IMPRESSIONS", 30)
+    monkeypatch.setattr(sales, "CHUNK_ROWS", 8)
 
 
 def fill(store, requests=40, after_each=lambda number: None):
@@ -30,9 +31,10 @@ def fill(store, requests=40, after_each=lambda number: None):
     experiment = experiments.start(store, "r1", "r2", 0.5)
     for number in range(requests):
         user, items, at = f"u{rng.randrange(8)}", rng.sample("abcdefg", 3), MONDAY + number * DAY / 25
-        serve(store, f"q{number}", user, items, experiment.release_for(user), at=at, latency=rng.random())
+        serve(store, f"q{number}", user, items, experiment.arm_of(user), at=at, latency=rng.random())
         act(store, user, rng.choice(items), at=at + 5)
         act(store, user, rng.choice(items), f"q{rng.randrange(requests)}", "purchase", 2.5)
+        act(store, user, items[0], None, "refund" if number % 3 else "purchase", 1.5, at + 9)
         after_each(number)
     log.note_forgotten(store, "u3")
 
@@ -146,15 +148,17 @@ def test_a_forgotten_users_pseudonym_goes_and_the_totals_stay(store, monkeypatch
 
     if closed:
         monkeypatch.setattr(pages, "OPEN_SECONDS", -10)
-    serve(store, "q1", release=experiments.start(store, "r1", "r2", 0.5).release_for("ann"))
+    serve(store, "q1", release=experiments.start(store, "r1", "r2", 0.5).arm_of("ann"))
     act(store, "ann", "a", "q1")
     act(store, "ann", "a", "never served")
+    act(store, "ann", "a", type="purchase", value=1)
     log.note_merge(store, "visitor", "ann")
     before = figures(store).overall
     assert holds_pseudonym()
     log.note_forgotten(store, "ann")
     assert figures(store).overall == before
     assert not holds_pseudonym()
+    assert not store.redis.keys(store.key("metrics", "trail:*"))
 
 
 def test_exposure_at_a_cut_holds_nothing_later_not_even_a_late_click(store):

@@ -5,7 +5,7 @@ import pytest
 
 from rankq.shared.contract.event_types import Meaning, meaning_of
 from rankq.shared.store.metrics import log
-from rankq.trainer.online import job
+from rankq.trainer.online import outcomes
 from rankq.trainer.online.joining import WINDOW
 from tests.support.served_log import DAY, MONDAY, act, figures, serve
 
@@ -37,7 +37,7 @@ def test_an_outcome_logged_before_its_impression_waits_for_it(store):
 
 
 def test_outcomes_that_match_nothing_are_reported_and_do_not_pile_up(store, monkeypatch):
-    monkeypatch.setattr(job, "MOST_WAITING", 2)
+    monkeypatch.setattr(outcomes, "MOST_WAITING", 2)
     serve(store, "q1")
     act(store, "ann", "not shown", "q1")
     for request in "wxyz":
@@ -98,7 +98,7 @@ def test_after_a_merge_the_users_outcomes_join_what_the_visitor_was_shown(store)
     log.note_merge(store, "visitor", "ann")
     assert figures(store).overall["clicks"] == 0
     act(store, "ann", "a", "q1")
-    act(store, "ann", "b", type="purchase")
+    act(store, "ann", "a", type="purchase")
     overall = figures(store).overall
     assert (overall["clicks"], overall["inferred_conversions"]) == (1, 1)
 

@@ -1,0 +1,136 @@
+import time
+
+import pytest
+
+from rankq import Client
+from rankq.shared.store.metrics import log, rates, trails
+from rankq.shared.store.metrics.ledger import Ledger
+from rankq.trainer.online import pages, tally
+from tests.support.served_log import DAY, MONDAY, act, figures, serve
+
+
+def earned(store):
+    summary = figures(store)
+    by_placement = {name: (row["conversions"], row["value"]) for name, row in summary.by_placement.items()}
+    return by_placement | {"apart": (summary.uncredited.conversions, summary.uncredited.value)}
+
+
+@pytest.fixture(params=["open", "closed"])
+def clicked(request, store, monkeypatch):
+    """Ann clicked `a` at home and then saw it in the cart. Under heavy load, that page has since closed."""
+    serve(store, "q1", placement="home", at=MONDAY), act(store, "ann", "a", "q1", at=MONDAY + 5)
+    serve(store, "q2", placement="cart", at=MONDAY + 7000)
+    if request.param == "closed":
+        monkeypatch.setattr(pages, "OPEN_REQUESTS", 0)
+        figures(store)
+        assert not Ledger(store).open_pages()
+    return lambda item, after, user="ann", type="purchase", **fields: Client(store.redis).record(
+        user, item, type=type, timestamp=MONDAY + after, **fields
+    )
+
+
+def test_a_purchase_goes_to_the_list_that_was_clicked_within_the_window(store, clicked):
+    clicked("a", 7200, value=1), clicked("a", 6 * DAY, value=2)
+    clicked("b", 7200, value=10), clicked("a", 8 * DAY, value=20), clicked("a", 1, value=40)
+    assert earned(store) == {"home": (2, 3), "cart": (0, 0), "apart": (3, 70)}
+    summary = figures(store)
+    groups = summary.by_release["r1"], summary.by_day["2024-12-30"], summary.by_position["1"]
+    for row in summary.overall, summary.by_channel["hot"], *groups:
+        assert (row["value"], row["inferred_conversions"]) == (3, 2)
+    later = figures(store, since=MONDAY + DAY)
+    assert (later.overall["value"], later.uncredited.value) == (0, 20)
+
+
+def test_the_window_can_be_set(store, clicked):
+    trails.set_window(store, 3600)
+    clicked("a", 3000, value=1), clicked("a", 7200, value=2)
+    assert earned(store) == {"home": (1, 1), "cart": (0, 0), "apart": (1, 2)}
+
+
+def test_a_purchase_that_is_reported_again_counts_once_and_another_order_counts_too(store, clicked):
+    for after in 100, 200:
+        clicked("a", after, value=5, request_id="q1", order_id="o1"), figures(store)
+    clicked("a", 300, value=5, order_id="o1"), clicked("a", 400, value=5, request_id="q1", order_id="o2")
+    assert earned(store)["home"] == (2, 10)
+
+
+@pytest.mark.parametrize(
+    ("refund", "left"),
+    [
+        ({"type": "refund", "value": 20}, 40),
+        ({"type": "Order Refunded", "value": -20, "request_id": "q1"}, 40),
+        ({"type": "purchase", "value": -20}, 40),
+        ({"type": "", "quantity": -1}, 40),
+        ({"type": "return"}, 0),
+        ({"type": "order_cancelled", "value": 500}, 0),
+        ({"type": "remove_from_cart", "value": 20}, 60),
+        ({"type": "subscription_cancelled"}, 60),
+    ],
+)
+def test_a_refund_is_taken_off_the_list_that_earned_it(store, clicked, refund, left):
+    clicked("a", 7200, value=60, quantity=3), figures(store)
+    clicked("a", 25 * DAY, **refund)
+    assert earned(store) == {"home": (1, left), "cart": (0, 0), "apart": (0, 0)}
+    assert figures(store).overall["refunds"] == (left < 60)
+
+
+def test_a_refund_finds_its_order(store, clicked):
+    clicked("a", 1, value=9, order_id="early"), clicked("a", 7200, value=60, order_id="late")
+    clicked("a", DAY, type="refund", order_id="early")
+    assert earned(store) == {"home": (1, 60), "cart": (0, 0), "apart": (1, 0)}
+
+
+def test_a_click_follows_a_merge_and_goes_with_the_user(store, clicked):
+    Client(store.redis).merge_users("ann", "signed in")
+    clicked("a", DAY, user="signed in", value=3)
+    assert earned(store)["home"] == (1, 3)
+    (key,) = store.redis.keys(store.key("metrics", "trail:*"))
+    assert store.redis.ttl(key) > 7 * DAY
+    Client(store.redis).forget("signed in")
+    assert earned(store)["home"] == (1, 3)
+    assert not store.redis.exists(key)
+
+
+def test_the_last_click_earns_unless_the_purchase_names_its_list(store):
+    for placement in "home", "cart":
+        serve(store, placement, placement=placement)
+        act(store, "ann", "a", placement), act(store, "ann", "b", placement), time.sleep(0.002)
+    act(store, "ann", "a", None, "purchase", 1), act(store, "ann", "b", "home", "purchase", 2)
+    assert earned(store) == {"home": (1, 2), "cart": (1, 1), "apart": (0, 0)}
+
+
+def test_a_purchase_that_was_apart_moves_to_the_list_that_it_then_names(store):
+    serve(store, "q1")
+    act(store, "ann", "a", None, "purchase", 4), figures(store), act(store, "ann", "a", "q1", "purchase", 4)
+    assert earned(store) == {"": (1, 4), "apart": (0, 0)}
+
+
+def test_a_trail_is_bounded(store, monkeypatch):
+    monkeypatch.setattr(trails, "MOST_KEPT", 2)
+    serve(store, "q1", at=MONDAY)
+    for after, item in enumerate("abc"):
+        act(store, "ann", item, "q1", at=MONDAY + after)
+    figures(store)
+    for value, item in enumerate("abc", 1):
+        act(store, "ann", item, None, "purchase", value, MONDAY + 10)
+    assert earned(store) == {"": (2, 5), "apart": (1, 1)}
+
+
+def test_the_least_busy_placements_count_together(store, monkeypatch):
+    monkeypatch.setattr(tally, "MOST_PLACEMENTS", 1)
+    for number, placement in enumerate("xyyz"):
+        serve(store, f"q{number}", placement=placement)
+    assert {name: row["requests"] for name, row in figures(store).by_placement.items()} == {
+        "y": 2,
+        "(other)": 2,
+    }
+
+
+def test_a_mailing_counts_but_teaches_nothing_and_closes_no_page_of_the_site(store, monkeypatch):
+    monkeypatch.setattr(pages, "OPEN_REQUESTS", 1)
+    serve(store, "site"), time.sleep(0.002), serve(store, "mail", release="r1+exported", placement="email")
+    act(store, "ann", "a", "mail")
+    assert figures(store).by_placement["email"]["clicks"] == 1
+    assert [page.requests for page in rates.recent_pages(Ledger(store))] == [1]
+    assert len(Ledger(store).open_pages()) == 2
+    assert log.lag(store).entries == 0

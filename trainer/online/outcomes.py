@@ -1,0 +1,149 @@
+"""The outcomes' half of a run of the metrics job: from the log, by way of the trails, to their pages."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics import log, trails
+from rankq.shared.store.metrics.ledger import JOINS, Ledger, LogBatch
+from rankq.shared.store.metrics.trails import ListPlace, Trail
+from rankq.shared.store.packing import from_texts, to_texts
+from rankq.shared.store.releases.experiments import Experiment
+from rankq.trainer.online import crediting, joining, pages
+from rankq.trainer.online.crediting import Credit
+from rankq.trainer.online.pages import DAY, RequestKeys
+from rankq.trainer.online.sales import SALE, SalesBook
+
+WAIT_SECONDS = 7 * DAY  # for an outcome whose request is not in the log yet, and for a merge
+MOST_WAITING = 20_000
+MOST_MERGES = 200_000
+
+
+def unmatched(ledger: Ledger) -> int:
+    """How many outcomes gave a request id, and have joined no impression."""
+    stored = ledger.read(JOINS, "waiting")
+    return len(stored["outcomes"]) + int(stored["given_up"]) if stored else 0
+
+
+class OutcomeRun:
+    def __init__(self, ledger: Ledger, keys: RequestKeys, experiment: Experiment | None) -> None:
+        self.ledger, self.keys, self.experiment = ledger, keys, experiment
+        self.window, self.sales = trails.window(ledger.store), SalesBook(ledger)
+        stored = ledger.read(JOINS, "waiting")
+        self.waiting = joining.stored_rows(stored, "outcomes", joining.OUTCOME)
+        self.given_up = int(stored.get("given_up", 0))
+        stored = ledger.read(JOINS, "identities")
+        self.merges = stored.get("merges", np.empty(0, joining.MERGE))
+        self.forgotten = stored.get("forgotten", np.empty(0, np.int64))
+        self._write_trails()
+
+    def take(self, batch: LogBatch, reported: joining.Reported) -> None:
+        """Give every outcome a request, and keep it with those that wait for theirs."""
+        outcomes, merges, forgotten = reported
+        recent = self.merges["logged"] > log.time_of(batch.entries[0].id) - WAIT_SECONDS
+        self.merges = np.concatenate([self.merges[recent][-MOST_MERGES:], merges])
+        self.forgotten = np.union1d(self.forgotten, forgotten)
+        money = crediting.is_money(outcomes)
+        self._infer_requests(outcomes, outcomes["inferred"] & ~money)
+        followed = money | crediting.leads_to_purchases(outcomes)
+        users = np.concatenate([outcomes["user"][followed], merges["visitor"], merges["user"]])
+        changed = trails.read(self.ledger, np.unique(users).tolist())
+        places = self._places(outcomes, followed)
+        credits = list(crediting.follow(changed, outcomes, places, merges, self.window))
+        changed |= {user: Trail() for user in forgotten.tolist()}
+
+        outcomes = np.concatenate([outcomes[~money], self._book(outcomes, credits)])
+        outcomes["user"] = log.NOBODY
+        self.waiting = np.concatenate([self.waiting, outcomes[outcomes["request"] != log.NOBODY]])
+        # Too many trails for one short script, so they are saved as one value, and then written out.
+        encoded = [trail.encode(self.window, self.ledger.now) for trail in changed.values()]
+        self._save(
+            batch,
+            trails={
+                "users": np.array(list(changed), np.int64),
+                "texts": from_texts(text.decode() for text, _ in encoded),
+                "lives": np.array([life for _, life in encoded], np.int64),
+            },
+        )
+        self._write_trails()
+        self.sales.shelve()
+
+    def attach_waiting(self) -> None:
+        if not len(self.waiting):
+            return
+        found, given_up = np.zeros(len(self.waiting), bool), 0
+        for page, here in self.keys.pages_of(self.waiting["request"]):
+            keys = self.ledger.read(page.number, "lists")
+            joined, matched = joining.attach(self.waiting[here], keys, pages.joined(self.ledger, page))
+            self.ledger.write_page(replace(page, stale=True), joined={"rows": joined})
+            found |= here
+            given_up += int((~matched).sum())
+        left = self.waiting[~found]
+        kept = left[left["logged"] > self.ledger.now - WAIT_SECONDS][-MOST_WAITING:]
+        if len(kept) < len(self.waiting):
+            self.waiting, self.given_up = kept, self.given_up + given_up + len(left) - len(kept)
+            self._save()
+
+    def erase_forgotten(self) -> None:
+        if len(self.forgotten):
+            pages.erase(self.ledger, self.forgotten)
+            self.sales.erase(self.forgotten)
+            named = np.isin(self.merges["user"], self.forgotten)
+            named |= np.isin(self.merges["visitor"], self.forgotten)
+            self.merges, self.forgotten = self.merges[~named], self.forgotten[:0]
+            self._save()
+
+    def _infer_requests(self, outcomes: Array, chosen: Array) -> None:
+        if len(unnamed := outcomes[chosen]):
+            since, until = unnamed["time"].min() - joining.WINDOW, unnamed["time"].max() + 1
+            near = [page for page in self.ledger.open_pages() if page.last >= since and page.first <= until]
+            keys = (self.ledger.read(page.number, "lists") for page in near)
+            outcomes["request"][chosen] = joining.infer_requests(unnamed, self.merges, keys)
+
+    def _places(self, outcomes: Array, chosen: Array) -> dict[int, ListPlace]:
+        rows, places = np.flatnonzero(chosen & (outcomes["request"] != log.NOBODY)), {}
+        for page, here in self.keys.pages_of(outcomes["request"][rows]):
+            own = rows[here]
+            for number, place in crediting.places_in(pages.served(self.ledger, page), outcomes[own]):
+                places[int(own[number])] = place
+        return places
+
+    def _book(self, outcomes: Array, credits: list[Credit]) -> Array:
+        """Enter the money in the sales book, and return it as outcomes for the pages that are open."""
+        credited, sales = outcomes[[credit.row for credit in credits]], np.zeros(len(credits), SALE)
+        purchases = [credit.purchase for credit in credits]
+        credited["request"] = [purchase.request for purchase in purchases]
+        credited["value"] = sales["value"] = [credit.value for credit in credits]
+        credited["in_sales"], sales["inferred"] = True, credited["inferred"]
+        sales["time"] = [purchase.time for purchase in purchases]
+        sales["conversions"] = [credit.conversions for credit in credits]
+        sales["apart"] = credited["request"] == log.NOBODY
+        sales["late"] = [purchase.place is not None for purchase in purchases]
+        for _, is_open in self.keys.pages_of(credited["request"]):
+            sales["late"][is_open] = False
+        if experiment := self.experiment:
+            counts = np.array([not purchase.refund for purchase in purchases], bool)
+            counts &= credited["logged"] >= experiment.started
+            counts &= np.minimum(sales["time"], credited["logged"]) <= (experiment.ended or np.inf)
+            sales["experiment"], sales["user"] = counts * experiment.number, counts * credited["user"]
+            sales["visitor"] = counts * joining.last_merged(credited, self.merges)
+        places = [one.place for one, late in zip(purchases, sales["late"], strict=True) if late and one.place]
+        self.sales.add(sales[sales["apart"] | sales["late"] | (sales["experiment"] > 0)], places)
+        return np.asarray(credited[~sales["late"]])
+
+    def _write_trails(self) -> None:
+        if saved := self.ledger.read(JOINS, "trails"):
+            names, texts = (
+                map(trails.name, saved["users"].tolist()),
+                map(str.encode, to_texts(saved["texts"])),
+            )
+            self.ledger.write_values(list(zip(names, texts, saved["lives"].tolist(), strict=True)))
+            self.ledger.write_joins(trails={})
+
+    def _save(self, counted: LogBatch | None = None, **parts: dict[str, Array]) -> None:
+        waiting = {"outcomes": self.waiting, "given_up": np.array(self.given_up)}
+        identities = {"merges": self.merges, "forgotten": self.forgotten}
+        self.ledger.write_joins(
+            counted, waiting=waiting, identities=identities, sales=self.sales.arrays(), **parts
+        )

@@ -1,0 +1,96 @@
+"""The money that no open page holds: apart from any list, late for a closed page, or an experiment's."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import orjson
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.metrics.ledger import JOINS, Ledger
+from rankq.shared.store.metrics.log import NOBODY
+from rankq.shared.store.metrics.trails import ListPlace
+from rankq.shared.store.packing import Arrays, from_texts, pack, to_texts, unpack
+from rankq.trainer.online.pages import KEPT_SECONDS
+
+CHUNK_ROWS = 20_000
+SALE = np.dtype(
+    [
+        ("time", "<f8"),  # of the purchase, for its refund too
+        ("value", "<f8"),
+        ("conversions", "i1"),
+        ("inferred", "?"),
+        ("apart", "?"),
+        ("late", "?"),
+        ("experiment", "<i4"),  # its number, or 0, and then the next two are NOBODY
+        ("user", "<i8"),
+        ("visitor", "<i8"),  # who was last merged into the user
+    ]
+)
+
+
+class Sales(NamedTuple):
+    rows: Array
+    places: list[str]  # JSON, one for each late row
+
+    @classmethod
+    def of(cls, stored: Arrays) -> Self:
+        return cls(stored["rows"], to_texts(stored["places"])) if stored else cls(np.empty(0, SALE), [])
+
+    def arrays(self) -> Arrays:
+        return {"rows": self.rows, "places": from_texts(self.places)}
+
+    def late(self) -> Iterator[tuple[Array, ListPlace]]:
+        return zip(self.rows[self.rows["late"]], map(orjson.loads, self.places), strict=True)
+
+
+class SalesBook:
+    """The newest rows are saved with the joins, in the write that trims the log. Older ones are in chunks."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        stored = ledger.read(JOINS, "sales")
+        self._newest, self._chunks = Sales.of(stored), int(stored.get("chunks", 0))
+
+    def add(self, rows: Array, places: Sequence[ListPlace]) -> None:
+        texts = [orjson.dumps(place).decode() for place in places]
+        self._newest = Sales(np.concatenate([self._newest.rows, rows]), self._newest.places + texts)
+
+    def arrays(self) -> Arrays:
+        return {**self._newest.arrays(), "chunks": np.array(self._chunks)}
+
+    def shelve(self) -> None:
+        """Call it only when the rows are saved: the chunk counts from the next save."""
+        if len(self._newest.rows) >= CHUNK_ROWS:
+            self._write(self._chunks, self._newest)
+            self._newest, self._chunks = Sales.of({}), self._chunks + 1
+
+    def __iter__(self) -> Iterator[Sales]:
+        yield self._newest
+        yield from (chunk for _, chunk in self._shelved())
+
+    def erase(self, forgotten: Array) -> None:
+        self._newest = _without(self._newest, forgotten) or self._newest
+        for number, chunk in self._shelved():
+            if changed := _without(chunk, forgotten):
+                self._write(number, changed)
+
+    def _shelved(self) -> Iterator[tuple[int, Sales]]:
+        for number in reversed(range(self._chunks)):
+            if not (packed := self._ledger.read_values([f"sales:{number}"])[0]):
+                return  # it has expired
+            yield number, Sales.of(unpack(packed))
+
+    def _write(self, number: int, chunk: Sales) -> None:
+        self._ledger.write_values([(f"sales:{number}", pack(chunk.arrays()), KEPT_SECONDS)])
+
+
+def _without(sales: Sales, forgotten: Array) -> Sales | None:
+    """None if they name none of these users."""
+    named = {name: np.isin(sales.rows[name], forgotten) for name in ("user", "visitor")}
+    if not any(theirs.any() for theirs in named.values()):
+        return None
+    rows = sales.rows.copy()
+    for name, theirs in named.items():
+        rows[name][theirs] = NOBODY
+    return sales._replace(rows=rows)
