@@ -59,7 +59,7 @@ def _commands(rig: Rig) -> Iterator[Figure]:
             "explain": [user],
             "metrics": [],
             "export": [folder],
-            "recommend --all": ["--out", f"{folder}/lists.jsonl"],
+            "recommend --all": ["--out", f"{folder}/lists.jsonl", "--request", '{"shown": false}'],
             "train --refresh": [],
         }
         for name, arguments in commands.items():
