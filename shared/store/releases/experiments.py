@@ -40,8 +40,6 @@ class Experiment:
         """A visitor with no id gets the control, and is left out of the comparison."""
         return self.treatment if user_id is not None and self.treats(pseudonym(user_id)) else self.control
 
-    release_for = arm_of
-
     def covers(self, placement: str | None) -> bool:
         return self.placement in (None, placement)
 
