@@ -49,7 +49,7 @@ class SimilarArguments(RequestArguments, _RuleArguments, total=False):
 class PageArguments(RequestArguments, total=False):
     at: AnyTime | None
     events: Iterable[RecentEvent | Fields] | None
-    context: Mapping[str, AnyId] | None
+    context: Fields | None
 
 
 class RecommendArguments(PageArguments, _RuleArguments, total=False):

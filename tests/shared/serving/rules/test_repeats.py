@@ -5,15 +5,19 @@ from tests.support.in_memory import InMemoryModel
 from tests.support.site import ids
 
 
-@pytest.mark.parametrize("most", [0, 1, 3])
-def test_every_page_fills_with_no_more_repeats_than_allowed(trained, most):
+@pytest.mark.parametrize(
+    "asked", [{}, {"kind": "trending"}, {"kind": "new"}, {"kind": "together", "items": ["i119"]}]
+)
+@pytest.mark.parametrize("most", [0, 3])
+def test_every_page_fills_with_no_more_repeats_than_allowed(trained, most, asked):
     shelf, had = InMemoryModel(trained), {f"i{n}" for n in range(120)}
     shelf.put(**{f"extra{n}": {"colour": "grey"} for n in range(300)})
-    pages = shelf.pages(user_id=None, events=[{"item_id": i} for i in sorted(had)], max_repeats=most, n=20)
+    events = [{"item_id": item_id} for item_id in sorted(had)]
+    pages = shelf.pages(user_id=None, events=events, max_repeats=most, n=20, **asked)
     assert all(len(set(page) & had) <= most for page in pages)
     assert {len(page) for page in pages[:15]} == {20}
     served = [item_id for page in pages for item_id in page]
-    assert len(served) == len(set(served)) == (420 if most else 300)
+    assert len(served) == len(set(served)) == (420 - len(asked.get("items", ())) if most else 300)
 
 
 def test_the_best_repeats_stay_and_the_others_are_explained(trained):
@@ -40,9 +44,13 @@ def test_the_fallback_keeps_to_it(site, trained):
 
 def test_no_default_empties_the_again_shelf(trained):
     shelf = InMemoryModel(trained)
-    events = [{"item_id": f"i{n}", "type": "purchase", "timestamp": END - 86_400 * n} for n in (7, 8, 9)]
+    events = [
+        {"item_id": item_id, "type": "purchase", "timestamp": END - 86_400 * days}
+        for item_id in ("i7", "i8", "i9")
+        for days in (7, 14, 21)
+    ]
     due = shelf.ids(None, events=events, kind="again")
     for rules in {"max_repeats": 1}, {"max_repeats": 0}, {"exclude_seen": True}:
         shelf.set_defaults(**rules)
         assert shelf.ids(None, events=events, kind="again") == due
-    assert len({"i7", "i8", "i9"} & set(due)) > 1
+    assert set(due) == {"i7", "i8", "i9"}
