@@ -1,3 +1,3 @@
 worker: rankq worker
-trainer: rankq train --every 1h
+trainer: rankq train --all --every 1h
 metrics: rankq metrics --every 1m

@@ -11,6 +11,7 @@ from rankq.shared.contract.messages.results import Answer
 from rankq.shared.store import lists
 from rankq.shared.store.delivery import Delivery
 from rankq.shared.store.metrics import log
+from rankq.shared.store.searches import entries
 
 # A shorter list, or one for another moment, does not replace the user's stored list.
 _FULL_LIST = 10
@@ -42,13 +43,15 @@ class Answered(NamedTuple):
         """The result, with the list to keep for `latest` and the impressions to log, if any."""
         request, result = self.request, self.to_json(request_id)
         at = request.at if isinstance(request, ScoreRequest) else None
-        stored_list = entry = impressions = b""
+        stored_list = entry = impressions = search_entry = b""
         if type(request) is ScoreRequest and request.is_plain():
             stored_list = lists.pack(result, request.shown)
         if request.shown and isinstance(self.answer, Answer):
-            (items, _, trace), placement = self.answer, request.placement
+            items, trace, placement = self.answer.items, self.answer.trace, request.placement
             shown = request_id, request.user_id, self.release, items
             entry = log.served_entry(*shown, latency=latency, at=at, placement=placement, trace=trace)
             impressions = trace.impressions if trace else b""
+            if self.answer.search_entry:
+                search_entry = entries.of_request(request_id, self.answer.search_entry)
         replaces = request.n >= _FULL_LIST and (at is None or abs(at - time.time()) < _PRESENT_SECONDS)
-        return Delivery(result, request.user_id, stored_list, replaces, entry, impressions)
+        return Delivery(result, request.user_id, stored_list, replaces, entry, impressions, search_entry)

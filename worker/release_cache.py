@@ -11,8 +11,8 @@ from redis import RedisError
 
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.errors import CorruptRelease, NoRelease, RankqError
-from rankq.shared.ranking.row_ranker import RowRanker
 from rankq.shared.serving.recommender import Recommender
+from rankq.shared.serving.searching.searcher import Searcher
 from rankq.shared.store import models
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.jobs.roster import Refusal
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 30  # before a refused release is read again
 
 class Loaded(NamedTuple):
     id: str
-    engine: Recommender | RowRanker
+    engine: Recommender | Searcher
     catalogue: Catalogue
 
 
@@ -86,7 +86,7 @@ class ReleaseCache:
     def catch_up(self, model: str, loaded: Loaded, version: int) -> None:
         """Bring a release's catalogue to `version` or beyond."""
         with self._catalogues:
-            if version == loaded.catalogue.version or not isinstance(loaded.engine, Recommender):
+            if version == loaded.catalogue.version:
                 return
             numbering = loaded.catalogue.ids
             changed = catalogue.refresh(self._store.of(model), loaded.catalogue)
@@ -138,9 +138,10 @@ class ReleaseCache:
 def _prepare(store: Store, release_id: str, items: Catalogue) -> Loaded:
     models.check_format(store)
     release = releases.get(store, release_id)
-    engine: Recommender | RowRanker
+    engine: Recommender | Searcher
     if release.kind == "rows":
-        engine = RowRanker(release)
+        catalogue.refresh(store, items)
+        engine = Searcher(release, items)
     else:
         catalogue.follow_vectors(store, items, but_for=release.settings.items)
         catalogue.refresh(store, items)

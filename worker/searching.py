@@ -1,18 +1,71 @@
 """Answers a batch of `rank` requests."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from rankq.shared.contract.errors import InvalidInput, RankqError
+from rankq.shared.contract.messages.fields import MOST_RESULTS
+from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.contract.messages.results import Answer
 from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.serving.recommender import Recommender
+from rankq.shared.serving.searching.searcher import ItemSource, Searcher, Shopper
 from rankq.shared.store.keys import Store
+from rankq.worker.histories import read_histories
 from rankq.worker.release_cache import Loaded, ReleaseCache
+
+Tastes = dict[int, Mapping[str, float]]  # by a request's place in the batch
 
 
 def answer_searches(
     store: Store, releases: ReleaseCache, loaded: Loaded, requests: list[RankRequest]
 ) -> Sequence[Answer | RankqError]:
-    if isinstance(loaded.engine, Recommender):
-        raise InvalidInput(f"Model {store.model!r} was trained on events. Give `recommend` the candidates.")
-    return loaded.engine.answer(requests)
+    searcher = loaded.engine
+    if not isinstance(searcher, Searcher):
+        raise InvalidInput(
+            f"Model {store.model!r} was trained on events. Give `recommend` the candidates or, for a search, "
+            "start a model with `rankq train --model search --from-log`."
+        )
+    histories = read_histories(store, releases, loaded, [request.user_id for request in requests])
+    items, tastes = searcher.items, Tastes()
+    if searcher.logging and (name := searcher.logging.taste_model):
+        with suppress(RankqError):  # a search must outlive the model that only advises it
+            lineup = releases.get(name)
+            adviser = lineup.by_id.get(lineup.live) or next(iter(lineup.by_id.values()))
+            if isinstance(adviser.engine, Recommender):
+                tastes = _tastes(store.of(name), releases, adviser, adviser.engine, requests)
+                if not items.catalogue.fields:
+                    items = ItemSource(adviser.catalogue, adviser.engine.live.planner)
+    answers: list[Answer | RankqError] = []
+    for place, (request, history) in enumerate(zip(requests, histories, strict=True)):
+        try:
+            shopper = Shopper(history, tastes.get(place, {}))
+            answers.append(searcher.answer(request, shopper, items, time.time()))
+        except InvalidInput as error:
+            answers.append(error)
+    return answers
+
+
+def _tastes(
+    store: Store, releases: ReleaseCache, loaded: Loaded, engine: Recommender, requests: list[RankRequest]
+) -> Tastes:
+    asked = {
+        place: ScoreRequest(
+            model=store.model,
+            user_id=request.user_id,
+            candidates=[candidate.item_id for candidate in request.candidates[:MOST_RESULTS]],
+            n=min(len(request.candidates), MOST_RESULTS),
+            shown=False,
+            use_defaults=False,
+        )
+        for place, request in enumerate(requests)
+        if request.user_id is not None and request.candidates
+    }
+    histories = read_histories(store, releases, loaded, [one.user_id for one in asked.values()])
+    answers = engine.answer([*asked.values()], histories, time.time())
+    return {
+        place: {item["item_id"]: item["score"] for item in answer.items}
+        for place, answer in zip(asked, answers, strict=True)
+        if isinstance(answer, Answer)
+    }

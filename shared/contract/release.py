@@ -41,8 +41,15 @@ class EventSettings(_Settings):
     feedback: dict[str, float] | None = None  # each input's weight, if served lists have replaced the prior
 
 
+class SearchLogging(BaseModel):
+    """How a model that learns from its `rank` calls gathers them."""
+
+    swaps: float  # the share of logged lists in which neighbours change places
+    taste_model: str | None = None
+
+
 class RowSettings(_Settings):
-    """Of a release trained on labelled rows."""
+    """Of a release that answers `rank`: trained on labelled rows, or on its own logged calls."""
 
     kind = "rows"
 
@@ -53,6 +60,8 @@ class RowSettings(_Settings):
     parts: list[tuple[int, int, int]] = []  # a fold, and the run of trees that left it out
     single_feature: tuple[int, int] | None = None  # a place and a sign, if that order beat the trees
     lift: float = 0.0  # the least NDCG@10 above a random order's
+    logging: SearchLogging | None = None
+    from_log: bool = False  # with no features, such a release keeps the caller's order
 
 
 SettingsType = TypeVar("SettingsType", bound=EventSettings | RowSettings, covariant=True)

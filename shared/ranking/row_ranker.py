@@ -1,4 +1,4 @@
-"""Ranks a caller's own candidates with a model trained on labelled rows."""
+"""Scores a caller's own candidates with a model trained on labelled rows."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankq.shared.contract.errors import InvalidInput, RankqError
-from rankq.shared.contract.messages.results import Answer, ItemJson
-from rankq.shared.contract.messages.search import Candidate, RankRequest
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.messages.search import Candidate
 from rankq.shared.contract.release import RowRelease
 from rankq.shared.numeric.arrays import Floats
 from rankq.shared.numeric.forest import Forest
@@ -52,14 +51,8 @@ class RowRanker:
     def warm(self) -> None:
         self._scorer.predict(np.zeros((len(self._blank), 1), np.float32))
 
-    def answer(self, requests: Sequence[RankRequest]) -> list[Answer | RankqError]:
-        answers: list[Answer | RankqError] = []
-        for request in requests:
-            try:
-                answers.append(_best(request, self._scorer.predict(self._columns(request.candidates))))
-            except InvalidInput as error:
-                answers.append(error)
-        return answers
+    def score(self, candidates: Sequence[Candidate]) -> Floats:
+        return self._scorer.predict(self._columns(candidates))
 
     def _columns(self, candidates: Sequence[Candidate]) -> Floats:
         rows = [self._row(candidate) for candidate in candidates]
@@ -117,14 +110,3 @@ def _not_numbers(candidates: Sequence[Candidate], rows: list[dict[str, Any]]) ->
                 yield InvalidInput(
                     f"Feature {name!r} is a number, and {candidate.item_id!r} has {value[:40]!r}."
                 )
-
-
-def _best(request: RankRequest, scores: Floats) -> Answer:
-    """Ties keep the caller's order, and an id given twice is listed once."""
-    items: dict[str, ItemJson] = {}
-    for place in np.argsort(-scores, kind="stable").tolist():
-        item_id = request.candidates[place].item_id
-        items.setdefault(item_id, {"item_id": item_id, "score": float(scores[place]), "channels": ()})
-        if len(items) == request.n:
-            break
-    return Answer(list(items.values()))

@@ -11,6 +11,7 @@ from rankq.shared.store.events import appending, histories, impressions, users
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
+from rankq.shared.store.searches import log as search_log
 
 _REMOVE_LUA = """
 local function remove(user, keys)
@@ -48,6 +49,7 @@ def forget(store: Store, user_id: str) -> None:
         for model in every_model:
             _remove(model, one_id)
             lists.forget(model, one_id)
+            search_log.forget(model, one_id)
             log.note_forgotten(model, one_id)
             visitors = model.redis.smembers(_merged_from_key(model, tombstones.member(one_id)))
             ids += {visitor.decode() for visitor in visitors}.difference(ids)

@@ -23,7 +23,7 @@ client.record("u1", 7, type="click", timestamp="2026-01-01")
 client.recommend("u1", exclude_sen=True)  # wrong
 client.recommend("u1", n="5")  # wrong
 client.similar("i7", candidates=["i1"])  # wrong
-client.rank([], filters={})  # wrong
+client.rank([], filter={})  # wrong
 client.explain("u1", item="i1")  # wrong
 client.enqueue("u1", shwon=False)  # wrong
 client.record("u1", "i1", time=0)  # wrong
@@ -37,7 +37,7 @@ client.set_default_rules(cursor="")  # wrong
         (Client.recommend, ScoreRequest, {"timeout", "fallback"}, set()),
         (Client.similar, SimilarRequest, {"timeout", "fallback"}, set()),
         (Client.page, PageRequest, {"timeout", "fallback"}, set()),
-        (Client.rank, RankRequest, {"timeout"}, set()),
+        (Client.rank, RankRequest, {"timeout", "fallback"}, {"cursor"}),
         (Client.explain, ExplainRequest, {"timeout"}, set()),
         (Client.enqueue, ScoreRequest, {"request"}, set()),
         (Client.record, Event, {"model"}, set()),

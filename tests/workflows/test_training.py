@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from rankq.shared.contract.errors import ReleaseRefused
@@ -75,3 +77,10 @@ def test_the_grades_of_a_release_with_no_record_are_kept_and_wait_for_their_even
     TYPES.assign(store, ["poke"])
     trainings.run()
     assert trainings.used == {"grades": grades}
+
+
+def test_kept_options_are_spelled_as_a_shell_reads_them():
+    spelled = kept_options.spelled(
+        {"text_model": "/my models/a", "parameters": {"monotone_constraints": "(1,0)"}}
+    )
+    assert shlex.split(spelled) == ["--text-model", "/my models/a", "--param", "monotone_constraints=(1,0)"]

@@ -4,8 +4,6 @@ import numpy as np
 
 from rankq.shared.contract.pseudonym import pseudonym
 from rankq.shared.numeric.arrays import Array, Floats
-from rankq.trainer.evaluation.formulas import group_numbers
-from rankq.trainer.rows.labelled import Rows
 
 FOLDS = 5
 _PRIOR_ROWS = 10
@@ -18,16 +16,15 @@ def folds_of(query_ids: list[str]) -> Array:
     return np.array([pseudonym(query_id) % FOLDS for query_id in query_ids], np.int64)
 
 
-def category_numbers(rows: Rows, name: str, folds: Array) -> Floats:
+def category_numbers(column: Array, size: int, labels: Array, row_folds: Array) -> Floats:
     """[FOLDS + 1, categories]: how far each one's labels lie above the mean.
 
     Row k leaves out fold k, and the last row, which is served, leaves out nothing. In that order a plain
     threshold parts good categories from bad ones, so the tree scorer needs no other kind of split.
     """
-    column, size = rows.features[:, rows.names.index(name)], len(rows.categories[name])
     known = ~np.isnan(column)
-    cells = folds[group_numbers(rows.offsets)][known] * size + column[known].astype(np.int64)
-    excess = (rows.labels[known] - rows.labels.mean(dtype=np.float64)) / rows.labels.max()
+    cells = row_folds[known] * size + column[known].astype(np.int64)
+    excess = (labels[known] - labels.mean(dtype=np.float64)) / labels.max()
     sums, counts = (
         np.bincount(cells, weights, minlength=(FOLDS + 1) * size).reshape(FOLDS + 1, size)
         for weights in (excess, None)

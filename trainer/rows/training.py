@@ -41,7 +41,7 @@ class Files(NamedTuple):
 
 
 def train(store: Store, files: Files, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
-    live = _live_release(store)
+    live = live_release(store)
     rows, places = read_grouped(files.rows, files.options, files.categories)
     report(f"{files.rows}: {rows.summary()}")
     hold_out, method = rows, "Each query was graded by the part of the model that left out its fold."
@@ -90,10 +90,10 @@ def fit(rows: Rows, options: TrainOptions, report: Report) -> tuple[RowRelease, 
             "from such queries. Give at least two, and check the query id column."
         )
     arrays = {}
-    for name in rows.categories:
-        arrays[f"categories/{name}"] = numbers = category_numbers(rows, name, folds)
-        column = groups.features[:, rows.names.index(name)]
-        column[:] = encode(column, numbers, folds[rows.queries])
+    for name, texts in rows.categories.items():
+        column, row_folds = groups.features[:, rows.names.index(name)], folds[rows.queries]
+        arrays[f"categories/{name}"] = numbers = category_numbers(column, len(texts), rows.labels, row_folds)
+        column[:] = encode(column, numbers, row_folds)
     found = search(groups, folds, options, report)
 
     boosters, weights, parts, trees = [], [], [], 0
@@ -170,6 +170,10 @@ def _lifts(rows: Rows, margins: Floats) -> Array:
 def _objection(
     release: RowRelease, live: RowRelease, hold_out: Rows, lifts: Array, notes: list[str]
 ) -> str | None:
+    if live.settings.from_log:
+        if not live.settings.features:
+            return None
+        return f"the live release, {live.id}, was learnt from clicks, and these rows cannot grade it"
     if dropped := sorted(set(live.settings.features) - set(release.settings.features)):
         notes.append(
             f"It lacks {len(dropped):,} of the live release's features, such as {dropped[0]!r}. "
@@ -195,11 +199,13 @@ def _objection(
     return None
 
 
-def _live_release(store: Store) -> RowRelease | None:
+def live_release(store: Store) -> RowRelease | None:
     """A live release that is corrupt must not stop the training that would replace it."""
     with suppress(NoRelease, CorruptRelease):
         live = releases.live(store)
         if live.kind != "rows":
-            raise InvalidInput(f"Model {store.model!r} was trained on events. Give the rows another --model.")
+            raise InvalidInput(
+                f"Model {store.model!r} was trained on events. Give the search another --model."
+            )
         return live
     return None

@@ -18,7 +18,7 @@ class Result(Message):
     user_id: str | None = None
     items: list[ScoredItem]
     cursor: str | None = None  # give it to the same request for the next page
-    fallback: Literal["stored", "hot"] | None = None  # set when no worker answered in time
+    fallback: Literal["stored", "hot", "given"] | None = None  # set when no worker answered in time
 
 
 class ItemJson(TypedDict):
@@ -44,3 +44,4 @@ class Answer(NamedTuple):
     items: list[ItemJson]
     cursor: str | None = None
     trace: Trace | None = None
+    search_entry: bytes = b""  # for the search log, if this `rank` call is sampled

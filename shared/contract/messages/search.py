@@ -1,9 +1,15 @@
 """What a `rank` job asks for."""
 
-from pydantic import ConfigDict, Field
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from rankq.shared.contract.messages.fields import MOST_LISTED, Id, Message
-from rankq.shared.contract.messages.requests import Request
+from rankq.shared.contract.messages.requests import Request, ScoreRequest
+from rankq.shared.contract.messages.rules import Rules
+
+LONGEST_QUERY = 2_000
 
 
 class Candidate(Message):
@@ -11,10 +17,30 @@ class Candidate(Message):
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
     item_id: Id
-    features: dict[str, float | str | None]
+    features: dict[str, float | str | None] = Field(default_factory=dict)
 
 
-class RankRequest(Request):
-    """The caller's own candidates, in the order of a model trained on labelled rows."""
+def _from_bare_id(given: object) -> object:
+    return given if type(given) is dict or isinstance(given, Candidate | Mapping) else {"item_id": given}
 
-    candidates: list[Candidate] = Field(max_length=MOST_LISTED)
+
+class RankRequest(Request, Rules):
+    """The caller's own candidates, in the order of a model trained on their clicks or on labelled rows."""
+
+    candidates: list[Annotated[Candidate, BeforeValidator(_from_bare_id)]] = Field(max_length=MOST_LISTED)
+    query: str | None = Field(None, max_length=LONGEST_QUERY)
+
+    @model_validator(mode="after")
+    def _has_only_rules_for_candidates(self) -> Self:
+        if self.cursor:
+            raise ValueError("rank has no cursor: for a later page, `exclude` what was shown")
+        if self.variety or self.trials:
+            raise ValueError("variety and trials are for recommendations. `caps` can vary a search")
+        return self
+
+    def for_rules(self) -> ScoreRequest:
+        """The form in which eligibility and pages know a request with candidates."""
+        shared = self.model_fields_set & ScoreRequest.model_fields.keys()
+        item_ids = list(dict.fromkeys(candidate.item_id for candidate in self.candidates))
+        stated: dict[str, Any] = {name: getattr(self, name) for name in shared} | {"candidates": item_ids}
+        return ScoreRequest.model_construct(**stated)

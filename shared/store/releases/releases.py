@@ -135,7 +135,7 @@ def put(store: Store, release: "AnyRelease", objection: str | None = None) -> "A
         checksum.hexdigest(),
         figures,
         objection,
-        release.settings.model_dump(include={"grading", "exclude_seen"}),
+        release.settings.model_dump(include={"grading", "exclude_seen", "logging"}),
     )
     texts = map(
         chunks.to_json, (manifest._asdict(), release.settings.hot if release.kind == "events" else [])

@@ -44,6 +44,8 @@ def evaluate(
             f"Model {model!r} was trained on events. See `rankq releases {graded_release.id}`."
         )
     settings = graded_release.settings
+    if settings.from_log:
+        raise InvalidInput(f"Model {model!r} learns from its log. See `rankq releases {graded_release.id}`.")
     labelled, places = read_grouped(rows, options, settings.categories, settings.features)
     err.print(printable(f"{rows}: {labelled.summary()}"), soft_wrap=True)
     notes = grading.check_features(settings, labelled, rows)

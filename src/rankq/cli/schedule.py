@@ -37,7 +37,7 @@ def repeat(every: str | None, run: Callable[[], object]) -> None:
     try:
         while True:
             started = time.monotonic()
-            if _survive(run):
+            if survive(run):
                 wait, retry = period, SOONEST_RETRY
             else:
                 wait, retry = min(period, retry), 2 * retry
@@ -48,7 +48,7 @@ def repeat(every: str | None, run: Callable[[], object]) -> None:
         signal.signal(signal.SIGTERM, usual_handler)
 
 
-def _survive(run: Callable[[], object]) -> bool:
+def survive(run: Callable[[], object]) -> bool:
     """Whether the run got to its end. A refused release did."""
     from redis import RedisError
 

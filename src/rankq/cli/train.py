@@ -2,17 +2,19 @@
 
 import json
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rankq.cli import data
-from rankq.cli.common import Model, err, printable
+from rankq.cli.common import Model, err, open_store, out, printable
 from rankq.cli.evaluation_tables import print_evaluation
-from rankq.cli.releases import announce_live
-from rankq.cli.schedule import Every, repeat
-from rankq.shared.contract.errors import InvalidInput, ReleaseRefused
+from rankq.cli.releases import announce_candidate, announce_live
+from rankq.cli.schedule import Every, repeat, survive
+from rankq.shared.contract.errors import InvalidInput, JobFailed, ReleaseRefused
 
 if TYPE_CHECKING:
     from rankq.shared.store.keys import Store
@@ -30,6 +32,19 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="Held-out rows, to grade and gate by.")
     ] = None,
     model: Model = "default",
+    every_model: Annotated[
+        bool, typer.Option("--all", help="Train every model that learns from what Redis holds.")
+    ] = False,
+    from_log: Annotated[
+        bool, typer.Option("--from-log", help="Learn from logged rank calls and their outcomes.")
+    ] = False,
+    swaps: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of logged searches, to swap neighbours in. 0 is none."),
+    ] = None,
+    taste_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model trained on events, for a searcher's taste.")
+    ] = None,
     objective: Annotated[
         str | None, typer.Option(help="listwise, pointwise, rank:pairwise, rank:ndcg or rank:map.")
     ] = None,
@@ -53,6 +68,9 @@ def train(
         bool, typer.Option("--refresh", help="Rebuild the tables, and keep the ranker.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Go live whatever the gate says.")] = False,
+    candidate: Annotated[
+        bool, typer.Option("--candidate", help="Store the release for an experiment, and leave the live one.")
+    ] = False,
     every: Every = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
@@ -68,9 +86,10 @@ def train(
     time_format: data.TimeFormat = None,
     decimal: data.Decimal = None,
 ) -> None:
-    """Train and publish a release. It imports any files, then learns from the stored events or --rows."""
+    """Train and publish a release. It imports any files, then learns from what Redis holds or --rows."""
     from rankq.shared.store import connection
     from rankq.trainer.options import TrainOptions
+    from rankq.trainer.searches.waiting import NothingToLearn
     from rankq.workflows.training import Trainer
 
     typed = {
@@ -84,6 +103,10 @@ def train(
         "text_model": str(Path(text_model).resolve())
         if text_model and Path(text_model).is_dir()
         else text_model,
+        "from_log": from_log,
+        "swaps": swaps,
+        "taste_model": taste_model,
+        "candidate": candidate,
         "refresh": refresh,
         "force": force,
         "scheduler": scheduler,
@@ -94,6 +117,20 @@ def train(
         "--rows cannot go with --events, --items or --users.": rows and (events or items or users),
         "--force cannot go with --every: it would switch the gate off for good, and undo rollbacks.": force
         and every,
+        "--candidate cannot go with --every.": candidate and every,
+        "--all takes only --every and --scheduler. Each model is trained with the options that it keeps.": (
+            every_model
+            and (
+                options != TrainOptions(scheduler=scheduler)
+                or model != "default"
+                or defaults
+                or html
+                or rows
+                or events
+                or items
+                or users
+            )
+        ),
         f"There is no folder for {html}.": html and not html.parent.is_dir(),
     }
     if fault := next((message for message, found in faults.items() if found), None):
@@ -104,22 +141,37 @@ def train(
 
         named = [name.strip() for name in categories.split(",") if name.strip()]
         row_files = Files(rows, validation, reading, named)
-    trainer = Trainer(options, row_files, defaults)
+    own_trainer = Trainer(options, row_files, defaults)
     connection.connect(model=model)  # a wrong URL or model name is not worth repeating
 
-    def run() -> None:
-        store, report = connection.connect(model=model), Progress()
+    def run(name: str) -> None:
+        store, report = connection.connect(model=name), Progress()
+        trainer = own_trainer if name == model else Trainer(options)
         plan = trainer.plan(store)
         data.run_import(store, events, items, users, reading, grades=plan.options.get("grades", {}))
-        trained = trainer.train(store, plan, report)
         try:
-            _publish(store, trainer, trained, html)
+            _publish(store, trainer, trainer.train(store, plan, report), html, candidate)
+        except NothingToLearn as notice:
+            out.print(str(notice), soft_wrap=True)
         except ReleaseRefused:
             if plan.given:
                 err.print("The model keeps these options only if the release is promoted.", soft_wrap=True)
             raise
 
-    repeat(every, run)
+    repeat(every, partial(_run_for_all, run) if every_model else partial(run, model))
+
+
+def _run_for_all(run: Callable[[str], None]) -> None:
+    """One model's trouble does not keep the others from their turn."""
+    from rankq.workflows.training import scheduled_models
+
+    failed = []
+    for name in scheduled_models(open_store()):
+        err.print(f"Model {name}")
+        if not survive(partial(run, name)):
+            failed.append(name)
+    if failed:
+        raise JobFailed(f"Not trained: {', '.join(failed)}.")
 
 
 class Progress:
@@ -138,16 +190,21 @@ def write_page(html: Path | None, evaluation: dict[str, Any], title: str) -> Non
         write_offline(html, Evaluation.model_validate(evaluation), title)
 
 
-def _publish(store: "Store", trainer: "Trainer", trained: "UnpublishedRelease", html: Path | None) -> None:
+def _publish(
+    store: "Store", trainer: "Trainer", trained: "UnpublishedRelease", html: Path | None, candidate: bool
+) -> None:
     from rankq.trainer.evaluation.results import Evaluation
 
     release, objection = trained.release, trained.objection
     print_evaluation(Evaluation.model_validate(release.evaluation))
     try:
         stored = trainer.publish(store, trained)
-        if objection:
-            err.print(f"--force overrode the gate: {printable(objection)}", soft_wrap=True)
-        announce_live(store, stored.id)
+        if candidate:
+            announce_candidate(store, stored.id, objection)
+        else:
+            if objection:
+                err.print(f"--force overrode the gate: {printable(objection)}", soft_wrap=True)
+            announce_live(store, stored.id)
     finally:  # the page matters most when the release was refused
         notes = release.evaluation["notes"] + ([f"The gate objected: {objection}"] if objection else [])
         write_page(html, release.evaluation | {"notes": notes}, f"Training of {store.model}")

@@ -1,5 +1,6 @@
 """The training options that stay with a model: those of its live release."""
 
+import shlex
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from rankq.shared.store.releases import origins, releases
 from rankq.trainer.options import TrainOptions
 
 # What shapes the model, by field of `TrainOptions`. The other options concern one run.
-KEPT = ("objective", "parameters", "rounds", "grades", "seed", "text_model")
+KEPT = ("objective", "parameters", "rounds", "grades", "seed", "text_model", "swaps", "taste_model")
 KeptOptions = dict[str, Any]
 
 
@@ -35,15 +36,14 @@ def inherited(kept: KeptOptions, given: KeptOptions) -> KeptOptions:
     rest = {name: value for name, value in kept.items() if name not in given}
     if given.get("objective", "pointwise") != "pointwise" and "parameters" in rest:
         rest["parameters"] = {name: v for name, v in rest["parameters"].items() if name != "objective"}
-    return {name: value for name, value in rest.items() if value}
+    return {name: value for name, value in rest.items() if value or name == "swaps"}
 
 
 def spelled(options: KeptOptions) -> str:
     """As they would be typed."""
-    words = [f"--{name} {options[name]}" for name in ("objective", "rounds", "seed") if name in options]
-    words += [f"--param {name}={value}" for name, value in options.get("parameters", {}).items()]
-    if text_model := options.get("text_model"):
-        words.append(f"--text-model {text_model}")
+    plain = "objective", "rounds", "seed", "swaps", "taste_model", "text_model"
+    given = [(name, options[name]) for name in plain if options.get(name) is not None]
+    given += [("param", f"{name}={value}") for name, value in options.get("parameters", {}).items()]
     if grades := options.get("grades"):
-        words.append("--grades " + ",".join(f"{name}={grade:g}" for name, grade in grades.items()))
-    return " ".join(words)
+        given.append(("grades", ",".join(f"{name}={grade:g}" for name, grade in grades.items())))
+    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(str(value))}" for name, value in given)

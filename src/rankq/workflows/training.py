@@ -12,7 +12,7 @@ from rankq.shared.store.releases import releases
 from rankq.trainer.evaluation import gate
 from rankq.trainer.learning.parameters import check_parameters
 from rankq.trainer.options import TrainOptions
-from rankq.workflows import kept_options
+from rankq.workflows import candidates, kept_options
 from rankq.workflows.kept_options import KeptOptions
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class Trainer:
             raise InvalidInput(
                 "--rows cannot go with --refresh, --grades or --text-model, which are for events."
             )
+        if options.candidate and (options.force or options.refresh):
+            raise InvalidInput("--candidate cannot go with --force or --refresh, which change what is live.")
         shaping = self._given.keys() - {"seed"} or defaults
         if options.refresh and (shaping or options.compare or options.scheduler):
             raise InvalidInput(
@@ -87,8 +89,12 @@ class Trainer:
         options = TrainOptions.checked(for_this_run | plan.options | _usable_grades(store, plan, report))
         refreshed = releases.live_id(store) if options.refresh else None
         release: AnyRelease
-        # Each of the two loads much that the other does not need.
-        if self._rows:
+        # Each loads much that the others do not need.
+        if self._learns_from_log(store):
+            from rankq.trainer.searches import training as from_searches
+
+            release, objection = from_searches.train(store, options, report)
+        elif self._rows:
             from rankq.trainer.rows import training as from_rows
 
             release, objection = from_rows.train(store, self._rows, options, report)
@@ -103,6 +109,8 @@ class Trainer:
 
     def publish(self, store: Store, trained: UnpublishedRelease) -> AnyRelease:
         """Raises `ReleaseRefused` if the release is stored but not live. Then the model keeps its options."""
+        if self._options.candidate:
+            return candidates.store(store, trained.release, trained.objection, trained.options)
         force = self._options.force
         stored = gate.publish(
             store, trained.release, trained.objection, force, trained.refreshed, trained.options
@@ -110,6 +118,39 @@ class Trainer:
         if not trained.refreshed:
             self._given, self._defaults = {}, False  # they are the model's now
         return stored
+
+    def _learns_from_log(self, store: Store) -> bool:
+        options = self._options
+        from_log = options.from_log or (not self._rows and _logs_searches(store))
+        if from_log and (
+            self._rows or options.refresh or options.grades or options.text_model or options.compare
+        ):
+            raise InvalidInput(
+                "Learning from the log takes no --rows, --refresh, --grades, --text-model or --compare."
+            )
+        if not from_log and self._given.keys() & {"swaps", "taste_model"}:
+            raise InvalidInput("--swaps and --taste-model go with --from-log.")
+        return from_log
+
+
+def scheduled_models(store: Store) -> list[str]:
+    """Those that learn from what Redis holds. Only `store`'s own is trained for the first time.
+
+    Another that has events and no release may be a search that nobody has started yet.
+    """
+    names = models.names(store)
+
+    def learns(model: Store) -> bool:
+        if (live := releases.live_id(model)) is None:
+            return model.model == store.model
+        return releases.manifest(model, live).kind == "events" or _logs_searches(model)
+
+    return [name for name in names if learns(store.of(name))] if names else [store.model]
+
+
+def _logs_searches(store: Store) -> bool:
+    live = releases.live_id(store)
+    return bool(live and (releases.manifest(store, live).defaults or {}).get("logging"))
 
 
 def _usable_grades(store: Store, plan: TrainingPlan, report: Callable[[str], None]) -> KeptOptions:

@@ -3,9 +3,10 @@ import random
 import numpy as np
 import pytest
 
+from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.search import RankRequest
-from rankq.shared.ranking.row_ranker import RowRanker
+from rankq.shared.serving.searching.searcher import Searcher, Shopper
 from rankq.shared.store.releases import releases
 from rankq.trainer.evaluation import gate
 from rankq.trainer.options import TrainOptions
@@ -28,12 +29,12 @@ def train(store, tmp_path):
 
 def rank(release, *features, n=100):
     candidates = [{"item_id": place, "features": own} for place, own in enumerate(features)]
-    [answer] = RowRanker(release).answer([RankRequest(candidates=candidates, n=n)])
-    return (
-        answer
-        if isinstance(answer, Exception)
-        else {int(item["item_id"]): item["score"] for item in answer.items}
-    )
+    searcher = Searcher(release, Catalogue())
+    try:
+        answer = searcher.answer(RankRequest(candidates=candidates, n=n), Shopper(), searcher.items, 0.0)
+    except InvalidInput as error:
+        return error
+    return {int(item["item_id"]): item["score"] for item in answer.items}
 
 
 def ndcg(release):

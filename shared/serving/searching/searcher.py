@@ -1,0 +1,173 @@
+"""Answers `rank` requests from one release."""
+
+import random
+from collections.abc import Collection, Mapping
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankq.shared.catalogue.item_index import ItemIndex
+from rankq.shared.catalogue.items import Catalogue, Excerpt
+from rankq.shared.contract.feedback import POSITIONS
+from rankq.shared.contract.grading import Grading
+from rankq.shared.contract.history import History
+from rankq.shared.contract.messages.results import Answer, ItemJson
+from rankq.shared.contract.messages.search import RankRequest
+from rankq.shared.contract.release import RowRelease
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.shared.ranking import search_features
+from rankq.shared.ranking.click_ranker import ClickRanker
+from rankq.shared.ranking.row_ranker import RowRanker
+from rankq.shared.ranking.search_features import EXACT, PLACE, TASTE, TITLE_MATCH, Row
+from rankq.shared.serving.eligibility import Eligibility
+from rankq.shared.serving.page import Page
+from rankq.shared.serving.rules.planning import Planner
+from rankq.shared.serving.searching import exploring
+from rankq.shared.serving.shortlist import Shortlist
+from rankq.shared.store.searches import entries
+
+_MOST_LOGGED_FEATURES = 500
+_LONGEST_NAME = 200
+
+
+class Shopper(NamedTuple):
+    """What is known of who asks."""
+
+    history: History = History()
+    taste: Mapping[str, float] = {}  # by item id, from a model trained on events
+
+
+class ItemSource(NamedTuple):
+    """Where items' fields come from, and the planner that knows all their attributes."""
+
+    catalogue: Catalogue
+    planner: Planner
+
+
+class _Listing(NamedTuple):
+    places: list[int]  # among the request's candidates
+    scores: list[float]
+    steered: bool  # by anything but the ranker and filters
+
+
+class Searcher:
+    def __init__(self, release: RowRelease, catalogue: Catalogue) -> None:
+        settings = release.settings
+        self.logging = settings.logging
+        self._by_rows = None if settings.from_log else RowRanker(release)
+        self._by_clicks = ClickRanker(release) if settings.from_log and settings.features else None
+        self._index = ItemIndex([], catalogue)
+        self.items = ItemSource(catalogue, Planner(self._index))
+        self._eligibility = Eligibility(Grading({}, {}), exclude_seen=False)
+        self._sampler = exploring.Sampler()
+        self.chance = random.Random()
+
+    def warm(self) -> None:
+        if self._by_rows:
+            self._by_rows.warm()
+        if self._by_clicks:
+            self._by_clicks.score([{}], [""], 0)
+        request = RankRequest.checked({"candidates": ["a"], "boosts": {"a": 2}, "use_defaults": False})
+        self._laid_out(request, np.zeros(1, np.float32), History(), self.items, 0.0)
+
+    def update(self, changed_ids: Collection[str]) -> None:
+        indexes = [*self._index.update(changed_ids), *self._index.admit()]
+        self.items.planner.attributes.note_names(changed_ids)
+        self.items.planner.update(indexes)
+
+    def _is_ruled(self, request: RankRequest, items: ItemSource) -> bool:
+        own = self.items.catalogue
+        return bool(items.catalogue.fields or own.default_rules or request.has_rules())
+
+    def answer(self, request: RankRequest, shopper: Shopper, items: ItemSource, now: float) -> Answer:
+        if not request.candidates:
+            return Answer([])
+        item_ids = [candidate.item_id for candidate in request.candidates]
+        query = search_features.query_key(request.query)
+        rows = _rows(request, shopper, items.catalogue.fields, now) if self.logging else []
+        if self._by_rows:
+            margins = self._by_rows.score(request.candidates)
+        elif self._by_clicks:
+            margins = self._by_clicks.score(rows, item_ids, query)
+        else:
+            margins = -np.log(np.arange(1, len(item_ids) + 1, dtype=np.float32))
+        # The engine and the title agree on the best hit, so no taste or record may move it.
+        if holds_top := bool(rows and rows[0].get(TITLE_MATCH) == EXACT and not self._by_rows):
+            margins[0] = margins.max() + 1
+        if self._is_ruled(request, items):
+            listing = self._laid_out(request, margins, shopper.history, items, now)
+        else:
+            places = _best_places(item_ids, margins, request.n)
+            listing = _Listing(places, margins[places].tolist(), steered=False)
+        places, entry = listing.places, b""
+        if self.logging and request.shown and len(places) > 1 and self._sampler.takes(now):
+            steered = listing.steered or holds_top
+            share = 0.0 if steered else self.logging.swaps
+            first = exploring.draw_swap(share, self.chance)
+            places = [places[before] for before in exploring.swapped(len(places), first)]
+            logged = places[:POSITIONS]
+            shown = [item_ids[place] for place in logged], _all_features([rows[place] for place in logged])
+            entry = entries.pack(entries.LoggedList(query, *shown, share / 2, first, steered))
+        # Scores stay with their positions, so that sorting by them undoes no swap.
+        listed: list[ItemJson] = [
+            {"item_id": item_ids[place], "score": score, "channels": ()}
+            for place, score in zip(places, listing.scores, strict=True)
+        ]
+        return Answer(listed, search_entry=entry)
+
+    def _laid_out(
+        self, request: RankRequest, margins: Floats, history: History, items: ItemSource, now: float
+    ) -> _Listing:
+        items.planner.check(request)
+        all_ids = [candidate.item_id for candidate in request.candidates]
+        places = np.array(_best_places(all_ids, margins, len(all_ids)))
+        ruled = request.for_rules()
+        excerpt = self._excerpt([all_ids[place] for place in places.tolist()], items.catalogue.fields)
+        shortlist = Shortlist(excerpt, self._eligibility, ruled, history, now)
+        plan, allowed = shortlist.plan, np.array(shortlist.allowed(), np.int32)
+        if not len(allowed):
+            return _Listing([], [], steered=False)
+        page, own = Page(ruled, plan, shortlist.index, None), margins[places[allowed]]
+        page.put_last(shortlist.disliked)
+        page.caps.limit_repeats(shortlist.had, plan.max_repeats or 0)
+        # A boost multiplies, and a margin may be negative.
+        page.take(allowed, np.exp(own.astype(np.float64) - own.max()), np.zeros_like(allowed))
+        rows = page.finish()
+        scores: Array = page.scores() if plan.boosts or shortlist.disliked else own
+        listed = allowed[rows]
+        steered = bool(page.pins or (listed[1:] < listed[:-1]).any() or shortlist.disliked)
+        return _Listing(places[listed].tolist(), scores[rows].tolist(), steered)
+
+    def _excerpt(self, item_ids: list[str], fields: Mapping[str, dict[str, Any]]) -> Excerpt:
+        own, numbers = self.items.catalogue, self._index.of_id
+        found = {item_id: fields[item_id] for item_id in item_ids if item_id in fields}
+        part = Catalogue(ids=item_ids, types=own.types, fields=found, default_rules=own.default_rules)
+        return Excerpt(part, [numbers.get(item_id, -1) for item_id in item_ids])
+
+
+def _rows(request: RankRequest, shopper: Shopper, fields: Mapping[str, Row], now: float) -> list[Row]:
+    rows: list[Row] = []
+    for place, candidate in enumerate(request.candidates, 1):
+        row = candidate.features | {PLACE: place}
+        if known := fields.get(candidate.item_id):
+            row |= search_features.of_item(known, request.query, now)
+        if shopper.taste:
+            row[TASTE] = shopper.taste.get(candidate.item_id)
+        rows.append(row)
+    return rows
+
+
+def _all_features(rows: list[Row]) -> entries.FeatureTable:
+    names = (name for name in dict.fromkeys(chain([PLACE], *rows)) if len(name) <= _LONGEST_NAME)
+    return search_features.table_of(rows, islice(names, _MOST_LOGGED_FEATURES))
+
+
+def _best_places(item_ids: list[str], margins: Floats, count: int) -> list[int]:
+    """Ties keep the caller's order, and an id given twice is listed once."""
+    best: dict[str, int] = {}
+    for place in np.argsort(-margins, kind="stable").tolist():
+        best.setdefault(item_ids[place], place)
+        if len(best) == count:
+            break
+    return list(best.values())

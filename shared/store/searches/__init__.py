@@ -1,0 +1,1 @@
+"""The search log: the features of what `rank` showed, kept for the trainer."""

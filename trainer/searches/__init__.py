@@ -1,0 +1,1 @@
+"""Training a search's ranker from its own logged calls and clicks."""

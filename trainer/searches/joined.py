@@ -1,0 +1,65 @@
+"""The search log's entries, each with what the metrics job has joined to its list."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store.keys import Store
+from rankq.shared.store.metrics.ledger import Ledger, consistently
+from rankq.shared.store.searches import entries, log
+from rankq.trainer.online import pages
+from rankq.trainer.online.job import MetricsJob
+
+_AT_ONCE = 2_000
+_LIST = np.dtype([("key", "i8"), ("asker", "i8"), ("release", "i4"), ("start", "i8")])
+
+
+class JoinedList(NamedTuple):
+    logged: entries.LoggedList
+    request: int
+    asker: int  # its user's pseudonym, or its own for a visitor's
+    release: str
+    wins: Array  # by position: 1 for a click or a like, and 2 for a conversion
+
+
+def newest_first(store: Store, only_with_wins: bool) -> Iterator[JoinedList]:
+    """It runs the metrics job first, so that the latest clicks count."""
+    log.tidy(store)
+    MetricsJob(store).run()
+    lists, wins, releases = consistently(store, lambda ledger: _counted(ledger, only_with_wins))
+    keys, stored = lists["key"].copy(), log.newest_first(store)
+    while len(keys) and (page := list(islice(stored, _AT_ONCE))):
+        requests = np.array(list(map(entries.request_of, page)))
+        found = lists[keys.searchsorted(requests).clip(max=len(keys) - 1)]
+        for place in np.flatnonzero(found["key"] == requests).tolist():
+            logged, (key, asker, release, start) = entries.unpack(page[place]), found[place].item()
+            yield JoinedList(
+                logged, key, asker, releases[release], wins[start : start + len(logged.item_ids)]
+            )
+
+
+def _counted(ledger: Ledger, only_with_wins: bool) -> tuple[Array, Array, list[str]]:
+    """The lists by key, all their impressions' wins, and the releases' names."""
+    parts, all_wins, releases, start = [np.zeros(0, _LIST)], [np.zeros(0, np.int8)], list[str](), 0
+    for page in ledger.open_pages():
+        served, wins = pages.served(ledger, page), ledger.read(page.number, "wins").get("by_impression")
+        if wins is None:
+            continue
+        # A page may have grown since it was tallied.
+        tallied = served.offsets[1:] <= len(wins)
+        won = np.bincount(served.request_of[: len(wins)], wins, len(tallied)) > 0
+        lists = np.zeros(len(tallied), _LIST)
+        lists["key"], lists["asker"] = served.requests["key"], served.askers
+        lists["release"], lists["start"] = (
+            served.requests["release"] + len(releases),
+            served.offsets[:-1] + start,
+        )
+        parts.append(lists[tallied & won if only_with_wins else tallied])
+        all_wins.append(wins)
+        releases += served.releases
+        start += len(wins)
+    lists = np.concatenate(parts)
+    return lists[lists["key"].argsort()], np.concatenate(all_wins), releases

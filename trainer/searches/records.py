@@ -1,0 +1,48 @@
+"""Each item's wins, overall or for one query, against those expected from its features and positions."""
+
+import numpy as np
+
+from rankq.shared.numeric.arrays import Array, Floats
+from rankq.shared.ranking.click_ranker import Lifts
+from rankq.trainer.learning import listwise
+from rankq.trainer.searches.clicked import ClickedSearches
+
+_PRIORS = (100, 30, 10, 3, 1, 0.3)  # wins on the side of no lift, from the most cautious
+_PASSES = 3
+_MOST_KEYS = 1_000_000
+_CHECKED = 4  # one list in this many chooses the prior
+
+
+def fit(searches: ClickedSearches, keys: Array, margins: Floats) -> Lifts:
+    """`margins` include the log of the chance of a look. Rows whose key is 0 have no record."""
+    distinct, key = np.unique(keys, return_inverse=True)
+    # A user has one say on a key, however often they search.
+    _, pair, repeats = np.unique(
+        keys * 31 + searches.lists["asker"][searches.list_of], return_inverse=True, return_counts=True
+    )
+    say = (keys != 0) / repeats[pair]
+    checked = searches.list_of % _CHECKED == 0
+    totals = np.bincount(searches.list_of, searches.gains)[searches.list_of]
+
+    def lifts_by(prior: float, weights: Array) -> Floats:
+        wins, lifts = np.bincount(key, weights * searches.gains), np.zeros(len(distinct), np.float32)
+        for _ in range(_PASSES):
+            odds = np.exp(margins + lifts[key], dtype=np.float64)
+            shares = odds / np.bincount(searches.list_of, odds)[searches.list_of]
+            expected = np.bincount(key, weights * totals * shares) * np.exp(-lifts)
+            lifts = np.log((wins + prior) / (expected + prior)).astype(np.float32)
+        return lifts
+
+    def likelihood(lifts: Floats) -> float:
+        return listwise.likelihood(margins + lifts[key], searches.gains * checked, searches.offsets)
+
+    best, chosen = likelihood(np.zeros(len(distinct), np.float32)), None
+    for prior in _PRIORS:
+        if (figure := likelihood(lifts_by(prior, say * ~checked))) <= best:
+            break
+        best, chosen = figure, prior
+    if chosen is None:
+        return Lifts(distinct[:0], margins[:0])
+    lifts = lifts_by(chosen, say)
+    kept = np.sort(np.argsort(-np.abs(lifts))[:_MOST_KEYS])
+    return Lifts(distinct[kept], lifts[kept])

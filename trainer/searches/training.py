@@ -1,0 +1,126 @@
+"""From the search log to a release, and the gate's objection to it, if any."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.release import Release, RowRelease, RowSettings, SearchLogging
+from rankq.shared.ranking.click_ranker import ClickRanker
+from rankq.shared.ranking.search_features import PLACE
+from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import releases
+from rankq.trainer.evaluation import gate
+from rankq.trainer.evaluation.results import RANKER, Contender, Evaluation, Interval
+from rankq.trainer.options import TrainOptions
+from rankq.trainer.rows.training import live_release
+from rankq.trainer.searches import fitting, joined, position_bias
+from rankq.trainer.searches.clicked import ClickedSearches
+from rankq.trainer.searches.comparing import Comparison
+from rankq.trainer.searches.waiting import NothingToLearn
+
+Report = Callable[[str], None]
+
+FEWEST_LISTS = 100  # with a win
+_MOST_HELD_OUT = 30_000
+
+
+def train(store: Store, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
+    logging = SearchLogging(swaps=options.swaps, taste_model=options.taste_model)
+    _check_taste_model(store, options.taste_model)
+    live = live_release(store)
+    searches = ClickedSearches.gather(
+        joined.newest_first(store, only_with_wins=True), live.id if live else ""
+    )
+    report(f"{len(searches.lists):,} logged lists have a click or a conversion")
+    if live is None:
+        first = Evaluation(
+            method="This release keeps the caller's order, and logs `rank` calls to learn from."
+        )
+        return Release(RowSettings(features=[], from_log=True, logging=logging), {}, first.model_dump()), None
+    # Turning swaps off, or logging on, must not wait for a better ranker.
+    changed = None if logging == live.settings.logging else _with_logging(live, logging)
+    if len(searches.lists) < FEWEST_LISTS:
+        if changed:
+            return changed, None
+        raise NothingToLearn(
+            f"Learning starts at {FEWEST_LISTS} such lists. Release {live.id} goes on logging."
+        )
+    release, objection = learn(searches, options, report)
+    if changed and objection and not (options.force or options.candidate):
+        report(f"The new ranker is not used: {objection}")
+        return changed, None
+    return release.with_settings(logging=logging), objection
+
+
+def learn(searches: ClickedSearches, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
+    looks = position_bias.estimate(searches)
+    by_live = np.flatnonzero(searches.lists["by_live"])
+    held_out = np.zeros(len(searches.lists), bool)
+    held_out[by_live[: min(len(by_live) // 2, len(held_out) // 3, _MOST_HELD_OUT)]] = True
+    objection: str | None
+    if held_out.sum() < gate.FEWEST_UNITS:
+        evaluation = Evaluation(method="Nothing was held out.")
+        objection = (
+            f"the live release has served only {len(by_live):,} lists with a click, too few to compare"
+        )
+    else:
+        report("Fitting without the newest lists, to grade on them")
+        trial, _ = fitting.fit(searches.select(~held_out), looks.curve, options)
+        evaluation, gain = grade(trial, searches.select(held_out), looks)
+        span = f"{gain.low - 1:+.1%} to {gain.high - 1:+.1%}"
+        finding = f"{gain.mean - 1:+.1%} against the live release (95% interval {span})"
+        evaluation.notes.append(f"With position taken out, the ranker's DCG@10 is {finding}.")
+        objection = None if gain.low > 1 else f"the log does not show that it is better: {finding}"
+    report("Fitting on all lists")
+    release, evaluation.importance = fitting.fit(searches, looks.curve, options)
+    swaps, shown = int((searches.lists["first_swapped"] >= 0).sum()), min(searches.lists["size"].max(), 10)
+    curve = ", ".join(f"{look:.2f}" for look in looks.curve[:shown])
+    source = f"from {swaps:,} lists with swaps" if swaps else "assumed, since no list had swaps"
+    items, pairs = (len(release.arrays[f"lifts/{name}/keys"]) for name in ("item", "query"))
+    evaluation.notes[:0] = [
+        f"The chance of a look by position, {source}: {curve}.",
+        f"Click rates adjust the scores of {items:,} items, and of {pairs:,} pairs of a query and an item.",
+    ]
+    return replace(release, evaluation=evaluation.model_dump()), objection
+
+
+def grade(
+    release: RowRelease, searches: ClickedSearches, looks: position_bias.Looks
+) -> tuple[Evaluation, Interval]:
+    """On lists that the live release served. Also returns the ranker's DCG over the live release's."""
+    columns, queries = fitting.columns_of(searches, release.arrays), searches.lists["query"][searches.list_of]
+    comparison, places = Comparison(searches, looks), columns[searches.names.index(PLACE)]
+    margins = ClickRanker(release).margins(columns, searches.items, queries)
+    # A worker breaks ties by the caller's order, and here they would fall as the list was shown.
+    ranks = np.empty(len(margins), np.float32)
+    ranks[np.lexsort((places, -margins, searches.list_of))] = searches.position
+    orders = {
+        RANKER: -ranks,
+        "live release": -searches.unswapped.astype(np.float32),
+        "caller's order": -places,
+    }
+    found, best = {name: comparison.dcg(scores) for name, scores in orders.items()}, comparison.best()
+    evaluation = Evaluation(
+        method="Graded on the newest logged lists with a click, by a ranker that was fitted without them.",
+        groups=len(searches.lists),
+        contenders=[Contender(name=name, ndcg=estimate.over(best)) for name, estimate in found.items()],
+    )
+    return evaluation, found[RANKER].over(found["live release"])
+
+
+def _with_logging(live: RowRelease, logging: SearchLogging) -> RowRelease:
+    kept = Evaluation(method=f"This release ranks as {live.id} does, and logs with the new options.")
+    return replace(live.with_settings(logging=logging), evaluation=kept.model_dump())
+
+
+def _check_taste_model(store: Store, name: str | None) -> None:
+    if name is None:
+        return
+    live = releases.live_id(other := store.of(name))
+    if live is None or releases.manifest(other, live).kind != "events":
+        raise InvalidInput(
+            f"--taste-model needs a model that was trained on events, and {name!r} has no such release. "
+            "Train it, name another, or drop the option with --defaults."
+        )
