@@ -13,7 +13,6 @@ from rankq.shared.store.events import events
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.releases import releases
 from rankq.shared.store.searches import entries, log
-from rankq.trainer.searches.exporting import export_searches
 from rankq.worker.scoring import Scorer
 from tests.support.site import ids
 
@@ -69,7 +68,7 @@ def test_the_first_release_keeps_the_callers_order_and_logs_any_features(search,
     assert not search.logged()
     search.visit(1, lambda: {"candidates": candidates, "n": 2}, lambda _, item_id: 9 * (item_id == "a"))
 
-    assert export_searches(search.store, tmp_path / "rows.csv") == 2
+    assert "2 rows" in search.command("export", "-m", "search", "--searches", tmp_path / "rows.csv").stdout
     rows = csv.DictReader((tmp_path / "rows.csv").read_text().splitlines())
     assert [[row[name] for name in ("doc_id", "label", "position", "bm25", "source")] for row in rows] == [
         ["b", "0", "1", "1.5", "forum"],

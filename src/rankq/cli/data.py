@@ -168,14 +168,20 @@ def export(
     events: Annotated[Path | None, typer.Option(help="Write the events to this CSV file.")] = None,
     items: Annotated[Path | None, typer.Option(help="Write the items to this CSV file.")] = None,
     users: Annotated[Path | None, typer.Option(help="Write the users to this CSV file.")] = None,
+    searches: Annotated[
+        Path | None, typer.Option(help="Write the logged rank calls to this CSV file.")
+    ] = None,
     model: Model = "default",
 ) -> None:
     """Write a model's events, items and users as CSV. `rankq import` reads them back."""
     from rankq.trainer.io import columns, exporting
+    from rankq.trainer.searches.exporting import export_searches
 
-    if not (folder or events or items or users):
-        raise InvalidInput("Say where to write: rankq export FOLDER, or --events, --items and --users.")
-    for path in events, items, users:
+    if not (folder or events or items or users or searches):
+        raise InvalidInput(
+            "Say where to write: rankq export FOLDER, or --events, --items, --users or --searches."
+        )
+    for path in events, items, users, searches:
         if path and not is_csv(path):
             raise InvalidInput(f"{path}: export writes CSV. End the name in .csv or .csv.gz.")
     store = _existing(model)
@@ -189,6 +195,8 @@ def export(
             if not path and exporting.would_destroy(target, kind):
                 raise InvalidInput(f"{target} is not an earlier export, so it is kept. Give another folder.")
             exports.append((kind.name, target, write))
+    if searches:
+        exports.append(("rows", searches, export_searches))
     for name, target, write in exports:
         target.parent.mkdir(parents=True, exist_ok=True)
         out.print(printable(f"{target}: {write(store, target):,} {name}"), soft_wrap=True)
