@@ -10,7 +10,7 @@ from rankq.shared.store.metrics import rates
 from rankq.shared.store.releases import experiments, releases
 from rankq.trainer.evaluation import gate
 from rankq.worker.loop import BatchWorker
-from rankq.workflows import candidates
+from rankq.workflows import candidates, kept_options
 from tests.support.site import ids
 
 USERS = [f"u{number}" for number in range(30)]
@@ -158,3 +158,11 @@ def test_a_wrong_start_names_its_cause_and_starts_nothing(site, command):
     for arguments, cause in causes.items():
         assert cause in command("experiment", "start", *arguments).stderr
     assert experiments.last(site.store) is None
+
+
+def test_a_candidate_is_trained_tried_and_adopted_with_its_options(site, run):
+    command = run("train", "--candidate", "--rounds", 3).stdout.split("`")[-2].split()
+    assert (releases.live_id(site.store), kept_options.read(site.store)) == (site.release, {})
+    run(*command[1:])
+    run("experiment", "promote")
+    assert (releases.live_id(site.store), kept_options.read(site.store)) == (command[-1], {"rounds": 3})
