@@ -66,10 +66,6 @@ class Trees:
         first = snapshot.order_of.get(Lookalike.name) if f"{Lookalike.name}: score" in features else None
         self.placing = [] if first is None else [first + SHARE, first + SAY, snapshot.order_of[Hot.name]]
 
-    @property
-    def base_margin(self) -> "_Additions":
-        return _Additions(self)
-
     def score(self, columns: Floats, offsets: Offsets) -> Floats:
         margins = self.margins(columns, offsets)
         if self.placing:
@@ -83,19 +79,6 @@ class Trees:
     def shifts(self, margins: Floats, columns: Floats, offsets: Offsets) -> Floats:
         share, say, heat = self.placing
         return newcomer_shifts(margins, columns[share], columns[say], columns[heat], offsets)
-
-
-class _Additions:
-    """For explanations: all that is added to the trees, each part credited to a row of the features."""
-
-    def __init__(self, trees: Trees) -> None:
-        self._trees = trees
-        self.rows = [*trees.channels.rows, *trees.placing[:1]]
-
-    def parts(self, columns: Floats, offsets: Offsets) -> Floats:
-        trees = self._trees
-        shifts = [trees.shifts(trees.margins(columns, offsets), columns, offsets)] if trees.placing else []
-        return np.vstack([trees.channels.parts(columns, offsets), *shifts])
 
 
 class Blend(WeightedChannels):

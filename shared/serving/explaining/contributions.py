@@ -1,5 +1,7 @@
 """What each feature added to a score."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rankq.shared.contract.messages.explanations import Contribution
@@ -21,11 +23,19 @@ def contributions(
     else:
         assert isinstance(ranker, Trees)
         names, values = release.settings.features, ranker.align(scored.columns[:, rows]).T
-        found, start = _of_trees(release, values), ranker.base_margin
+        found = _of_trees(release, values)
         parts, baselines = found[:, :-1], found[:, -1] + ranker.offset
-        for row, part in zip(start.rows, start.parts(scored.columns, scored.candidates.offsets), strict=True):
+        for row, part in _beside_trees(ranker, scored):
             parts[:, names.index(snapshot.features[row])] += part[rows]
     return [(float(baselines[at]), _largest_first(names, values[at], parts[at])) for at in range(len(rows))]
+
+
+def _beside_trees(ranker: Trees, scored: ScoredCandidates) -> Iterator[tuple[int, Floats]]:
+    """All that is added to the trees, each part credited to a row of the features."""
+    columns, offsets = scored.columns, scored.candidates.offsets
+    yield from zip(ranker.channels.rows, ranker.channels.parts(columns, offsets), strict=True)
+    if ranker.placing:
+        yield ranker.placing[0], ranker.shifts(ranker.margins(columns, offsets), columns, offsets)
 
 
 def _of_trees(release: EventRelease, values: Floats) -> Array:
