@@ -36,6 +36,7 @@ _FIRST_BAND = len(OUTPUTS + INPUTS)
 FIRST_CHANNEL = _FIRST_BAND + len(broad_taste.BANDS)
 _PRIOR_WINS = 3.0  # that every item starts with, both won and expected
 _FEW_VOTERS = 3  # cannot raise a record, and the next ones only slowly
+_FAVOURED, _MOST_FAVOURED = 0.3, 2
 _LEAST_SHARE = 4e-4  # of the best score; what is logged goes no lower
 _SUNK = -1.2  # in the log of a score. An item that has sunk further leaves its place in recall to another
 
@@ -57,6 +58,11 @@ class Feedback:
         self.weights = np.array([(weights or PRIOR).get(name, 0) for name in self.names], np.float32)
         self._shares = WeightedChannels(snapshot, dict.fromkeys(snapshot.order_of, 1.0), rooted=True)
         self._directions = broad_taste.leading_directions(snapshot)
+
+    def favoured_channels(self) -> list[int]:
+        """The places of the channels whose items did better on served lists than the ranker expected."""
+        weights = self.weights[FIRST_CHANNEL:]
+        return [int(place) for place in np.argsort(-weights)[:_MOST_FAVOURED] if weights[place] > _FAVOURED]
 
     def recallable(self, queries: Queries, passed: PassedOver) -> Bytes:
         """The eligible items, but for those that have sunk far."""

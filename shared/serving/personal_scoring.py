@@ -1,6 +1,7 @@
 """Scores a batch of requests for users: the ranker, then how served lists fared, objections and trials."""
 
 import zlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _OPTIMISM = 0.4  # with trials on, an item that nobody has seen scores this much
 _PROVEN = 6  # items that a list recalls for their record alone
 _MOST_PROVEN = 200
 _LEAST_PROVEN = 0.4  # record
+_FAVOURED_QUOTA = 40  # for a channel that served lists favour
 _INLINE_SECONDS = 11.0  # before a request, within which its own events without a time lie
 _TURNED_DOWN = 0.7  # of its score
 
@@ -71,6 +73,7 @@ class PersonalScorer:
         self._fitting = [
             FIRST_CHANNEL + place for place, own in enumerate(channels) if own.similar_weight > 0.1
         ]
+        self._favoured = self.feedback.favoured_channels()
         self._view: tuple[tuple[int, int], LiveView] | None = None
 
     def view(self) -> LiveView:
@@ -89,6 +92,9 @@ class PersonalScorer:
         )
         if len(view.proven):
             lists.append((first_eligible(view.proven, recallable, _PROVEN), snapshot.hot_bit))
+        for place in self._favoured:
+            wider = snapshot.channels[place].with_quota(_FAVOURED_QUOTA)
+            lists.append((wider.recall(replace(queries, eligible=recallable)), 1 << place))
         if trying := beside is None and len(view.pool.items):
             users = list(map(_trial_key, batch.tasks))
             draws = trials.Draws(shares * np.array(users, bool), trials.seeds(users, passed.visit))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from rankq.shared.numeric.arrays import Array, Floats, Ints
@@ -47,12 +48,17 @@ class Signal(ABC):
 class Channel(Signal):
     """Its first feature is its own order: higher is better."""
 
-    quota: ClassVar[int]  # how many items it recalls for a query
+    quota: int  # how many items it recalls for a query
     blend_weight: ClassVar[float] = 0.0  # its say when there is too little data to fit a ranker
     similar_weight: ClassVar[float] = 0.0  # its say in which items are alike
     behavioural: ClassVar[bool] = False  # in a blend it has less say where the history's items have few fans
     # The feature, if any, that is a cosine with the newest of the history. It sinks what is like a dislike.
     cosine: ClassVar[str | None] = None
+
+    def with_quota(self, least: int) -> Self:
+        wider = copy(self)
+        wider.quota = max(self.quota, least)
+        return wider
 
     @abstractmethod
     def recall(self, queries: Queries) -> Ints:

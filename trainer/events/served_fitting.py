@@ -19,6 +19,7 @@ _FEWEST_WINS = 150
 _FEWEST_USERS = 30  # who won
 _LISTS_PER_USER = 100
 _CHECKED = 0.25  # the latest share of the lists, on which the fit must beat the prior
+_PLENTY = 2_000  # wins, with which the fit is surer than that check
 _RIDGE = 6.0  # towards the prior
 # Being shown must never be a reason to be shown, and the ranker keeps a say about what was not shown.
 _BOUNDS = {
@@ -27,7 +28,7 @@ _BOUNDS = {
     "passed over lately": (-5, 0),
     "passed over": (-5, 0),
 }
-_OTHER_BOUNDS = (-2.0, 2.0)
+_OTHER_BOUNDS = (-4.0, 4.0)
 
 
 class FittedFeedback(NamedTuple):
@@ -67,13 +68,13 @@ def fit_feedback(lists: GradedLists) -> FittedFeedback:
     checked, tried = examples.take(late), _fit(examples.take(~late), prior, bounds)
     gain = np.expm1((_loss(checked, prior)[0] - _loss(checked, tried)[0]) / max(checked.wins.sum(), 1))
     source = f"{len(rows):,} served items with {len(winners):,} clicks"
-    if not gain > 0:
+    if not gain > 0 and len(winners) < _PLENTY:
         return FittedFeedback(None, f"Weights learnt from {source} did not beat the prior, which stays.")
     weights = dict(zip(names, _fit(examples, prior, bounds).round(3).tolist(), strict=True))
     main = ", ".join(f"{name} {weights[name]:+.2f}" for name in PRIOR)
     return FittedFeedback(
         weights,
-        f"Learnt from {source}: {main}. The latest clicks are {gain:.1%} likelier than under the prior.",
+        f"Learnt from {source}: {main}. Against the prior, the latest clicks' likelihood is {gain:+.1%}.",
     )
 
 

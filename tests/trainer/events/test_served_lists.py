@@ -88,3 +88,14 @@ def test_the_order_that_was_shown_gets_no_credit_for_its_positions(trained):
         np.mean(served_replay.dcg(log, checks.tables_of(live, log), one, lists)) for one in (live, backwards)
     )
     assert shown == pytest.approx(reverse, rel=0.08)
+
+
+def test_a_channel_that_served_lists_favour_recalls_more(trained):
+    shop = LiveShop(trained)
+
+    def by_tag():
+        return sum("tag" in item.channels for item in shop.explain("u1", n=120).items)
+
+    usual = by_tag()
+    trained.publish(shop.store, trained.release.with_settings(feedback={"ranker": 1.0, "tag share": 0.8}))
+    assert by_tag() > usual
