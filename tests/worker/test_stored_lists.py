@@ -24,6 +24,7 @@ def test_a_short_or_backdated_list_fills_an_empty_place_and_replaces_nothing(sit
     first = ask(n=1)
     ask(n=9)
     ask(at=time.time() - 300)
+    ask(at=time.time() + 300)
     assert site.client.latest("u1").request_id == first
     for fields in {}, {"at": time.time() - 5}, {"n": 30}:
         assert ask(**fields) == site.client.latest("u1").request_id

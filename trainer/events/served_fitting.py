@@ -72,10 +72,8 @@ def fit_feedback(lists: GradedLists) -> FittedFeedback:
         return FittedFeedback(None, f"Weights learnt from {source} did not beat the prior, which stays.")
     weights = dict(zip(names, _fit(examples, prior, bounds).round(3).tolist(), strict=True))
     main = ", ".join(f"{name} {weights[name]:+.2f}" for name in PRIOR)
-    return FittedFeedback(
-        weights,
-        f"Learnt from {source}: {main}. Against the prior, the latest clicks' likelihood is {gain:+.1%}.",
-    )
+    checked_gain = f"On the latest clicks, their likelihood is {gain:+.1%} against the prior's."
+    return FittedFeedback(weights, f"Learnt from {source}: {main}. {checked_gain}")
 
 
 def _within_ration(served: Served) -> Array:

@@ -32,7 +32,7 @@ class Sandbox:
     def copy(self) -> "Sandbox":
         other, redis = Sandbox(), self.store.redis
         for key in redis.scan_iter(count=100_000):
-            other.store.redis.restore(key, 0, redis.dump(key), replace=True)
+            other.store.redis.restore(key, 0, redis.dump(key) or b"", replace=True)
         return other
 
     def recommend(self, requests: Sequence[ScoreRequest]) -> list[Result]:
