@@ -28,7 +28,7 @@ def test_a_short_or_backdated_list_fills_an_empty_place_and_replaces_nothing(sit
     assert site.client.latest("u1").request_id == first
     for fields in {}, {"at": time.time() - 5}, {"n": 30}:
         assert ask(**fields) == site.client.latest("u1").request_id
-    assert len(site.logged()) == 6
+    assert len(site.logged()) == 7
 
 
 def test_lists_computed_ahead_replace_stored_ones_at_any_length(site):

@@ -10,6 +10,7 @@ from rankq.shared.store.metrics import rates
 from rankq.shared.store.numbering import ITEMS
 from tests.support.live_shop import HOUR, USERS, LiveShop
 from tests.support.served_log import act, figures, serve
+from tests.support.site import eventually, ids, in_thread
 
 
 @pytest.fixture
@@ -99,3 +100,18 @@ def test_each_placement_gets_its_own_chances_of_a_look_and_position_is_taken_out
         assert looks[placement][:6] == pytest.approx(np.arange(1, 7) ** -slope, abs=0.1)
     found = rates.read(store)
     assert found.wins[0] == pytest.approx(found.expected[0], rel=0.12)
+
+
+def test_a_running_worker_takes_up_new_records_by_itself_and_keeps_them_with_no_metrics_job(site, trained):
+    def first():
+        return ids(site.client.recommend("stranger", at=END + HOUR, shown=False, trials=0))[0]
+
+    shop = LiveShop(trained, site.store)
+    last = shop.look_up(["stranger"])[0][-1]
+    shop.serve([f"v{n}" for n in range(400)], wants=usual(**{last: 5}))
+    with in_thread(site.worker):
+        assert first() != last
+        shop.count()
+        eventually(lambda: first() == last)
+        shop.serve([f"w{n}" for n in range(400)], wants=usual(**{last: 0}))
+        assert first() == last
