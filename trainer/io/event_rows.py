@@ -50,7 +50,7 @@ class EventRows:
             f"""CREATE TABLE events AS
             WITH numbered AS NOT MATERIALIZED (
                 SELECT u.n AS owner, coalesce(timestamp, {NO_TIME}) AS time, i.n AS item, t.n AS type,
-                       {value} AS value, event_id, {", ".join(rest)}
+                       {value} AS value, {order_lines.event_id(sources)} AS event_id, {", ".join(rest)}
                 FROM usable JOIN user_id_numbers u ON u.name = user_id
                 JOIN item_id_numbers i ON i.name = item_id JOIN type_numbers t ON t.name = type)
             FROM (

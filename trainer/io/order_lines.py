@@ -1,5 +1,7 @@
 """SQL for what an events file says of an order's line: its quantity, its money, its order and its context."""
 
+from collections.abc import Sequence
+
 from rankq.shared.contract.messages.fields import LONGEST_ID
 from rankq.trainer.io import cells, columns
 from rankq.trainer.io.numbers import as_number
@@ -31,6 +33,15 @@ def fields(source: Source) -> dict[str, str]:
         "order_id": f"left({cells.as_id(source.cell('order_id'), from_floats=False)}, {LONGEST_ID})",
         "context": _context(source),
     }
+
+
+def event_id(sources: Sequence[Source]) -> str:
+    """Lines of a file that differ only in their order or their money are two events, so one needs an id."""
+    if not any(source.mapping.keys() & {"quantity", "order_id"} for source in sources):
+        return "event_id"
+    record = "user_id, item_id, t.name, timestamp, coalesce(quantity, money)"
+    is_first = f"1 = dense_rank() OVER (PARTITION BY file, event_id, {record} ORDER BY order_id, money)"
+    return f"coalesce(event_id, if({is_first}, NULL, md5(json_array({record}, order_id, money)::VARCHAR)))"
 
 
 def _number(source: Source, field: str) -> str:

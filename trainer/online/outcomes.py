@@ -8,7 +8,7 @@ from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.metrics import log, trails
 from rankq.shared.store.metrics.ledger import JOINS, Ledger, LogBatch
 from rankq.shared.store.metrics.trails import ListPlace, Trail
-from rankq.shared.store.packing import from_texts, to_texts
+from rankq.shared.store.packing import Arrays
 from rankq.shared.store.releases.experiments import Experiment
 from rankq.trainer.online import crediting, joining, pages
 from rankq.trainer.online.crediting import Credit
@@ -36,7 +36,7 @@ class OutcomeRun:
         stored = ledger.read(JOINS, "identities")
         self.merges = stored.get("merges", np.empty(0, joining.MERGE))
         self.forgotten = stored.get("forgotten", np.empty(0, np.int64))
-        self._write_trails()
+        trails.write_staged(ledger)
 
     def take(self, batch: LogBatch, reported: joining.Reported) -> None:
         """Give every outcome a request, and keep it with those that wait for theirs."""
@@ -56,17 +56,8 @@ class OutcomeRun:
         outcomes = np.concatenate([outcomes[~money], self._book(outcomes, credits)])
         outcomes["user"] = log.NOBODY
         self.waiting = np.concatenate([self.waiting, outcomes[outcomes["request"] != log.NOBODY]])
-        # Too many trails for one short script, so they are saved as one value, and then written out.
-        encoded = [trail.encode(self.window, self.ledger.now) for trail in changed.values()]
-        self._save(
-            batch,
-            trails={
-                "users": np.array(list(changed), np.int64),
-                "texts": from_texts(text.decode() for text, _ in encoded),
-                "lives": np.array([life for _, life in encoded], np.int64),
-            },
-        )
-        self._write_trails()
+        self._save(batch, trails=trails.stage(self.ledger, changed, self.window))
+        trails.write_staged(self.ledger)
         self.sales.shelve()
 
     def attach_waiting(self) -> None:
@@ -132,16 +123,7 @@ class OutcomeRun:
         self.sales.add(sales[sales["apart"] | sales["late"] | (sales["experiment"] > 0)], places)
         return np.asarray(credited[~sales["late"]])
 
-    def _write_trails(self) -> None:
-        if saved := self.ledger.read(JOINS, "trails"):
-            names, texts = (
-                map(trails.name, saved["users"].tolist()),
-                map(str.encode, to_texts(saved["texts"])),
-            )
-            self.ledger.write_values(list(zip(names, texts, saved["lives"].tolist(), strict=True)))
-            self.ledger.write_joins(trails={})
-
-    def _save(self, counted: LogBatch | None = None, **parts: dict[str, Array]) -> None:
+    def _save(self, counted: LogBatch | None = None, **parts: Arrays) -> None:
         waiting = {"outcomes": self.waiting, "given_up": np.array(self.given_up)}
         identities = {"merges": self.merges, "forgotten": self.forgotten}
         self.ledger.write_joins(

@@ -3,21 +3,25 @@
 A trail is a key of its own that expires, so it outlives the page of its requests however many are served.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, Self
 
+import numpy as np
 import orjson
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.store.keys import Store
-from rankq.shared.store.metrics.ledger import Ledger
+from rankq.shared.store.metrics.ledger import JOINS, Ledger
+from rankq.shared.store.packing import Arrays
 
 _DAY = 86_400
 USUAL_WINDOW = 7 * _DAY
 REFUND_SECONDS = LONGEST_WINDOW = 90 * _DAY
 REPORTING_SECONDS = 2 * _DAY  # a purchase may be reported so long after it was made, as by a nightly import
 MOST_KEPT = 1_000  # of a user's clicks, and of the purchases
+_STAGED_AT_ONCE = 400
 
 ListPlace = tuple[float, str, str, int, list[str]]  # the list's time, release, placement, position, channels
 
@@ -55,15 +59,16 @@ class Trail:
         clicks, purchases = orjson.loads(stored) if stored else ((), ())
         return cls(list(map(Click._make, clicks)), list(map(Purchase._make, purchases)))
 
-    def encode(self, window: float, now: float) -> tuple[bytes, int]:
-        """What is still of use, and for how many seconds. An empty trail is no bytes."""
+    def encode(self, window: float, now: float) -> tuple[str, int]:
+        """What is still of use, and for how many seconds. An empty trail is no text."""
         if not self.clicks and not self.purchases:
-            return b"", 0
+            return "", 0
         newest = min(max([step.time for step in self.clicks] + [step.time for step in self.purchases]), now)
         click_life = window + REPORTING_SECONDS
         clicks = _newest(self.clicks, since=newest - click_life)
         purchases = _newest(self.purchases, since=newest - REFUND_SECONDS)
-        return orjson.dumps((clicks, purchases)), round(max(click_life, REFUND_SECONDS * bool(purchases)))
+        life = max(click_life, REFUND_SECONDS * bool(purchases))
+        return orjson.dumps((clicks, purchases)).decode(), round(life)
 
 
 def _newest(steps: Sequence[Click | Purchase], since: float) -> list[tuple[object, ...]]:
@@ -71,12 +76,37 @@ def _newest(steps: Sequence[Click | Purchase], since: float) -> list[tuple[objec
     return [tuple(step) for step in in_order[-MOST_KEPT:] if step.time >= since]
 
 
-def name(user: int) -> str:
-    return f"trail:{user:x}"
-
-
 def read(ledger: Ledger, users: Sequence[int]) -> dict[int, Trail]:
-    return dict(zip(users, map(Trail.decode, ledger.read_values(list(map(name, users)))), strict=True))
+    return dict(zip(users, map(Trail.decode, ledger.read_values(list(map(_name, users)))), strict=True))
+
+
+def stage(ledger: Ledger, changed: Mapping[int, Trail], window: float) -> Arrays:
+    """Trails are too many for one short script, so they are set aside in pieces first.
+
+    They take effect when what this returns is written as the part `trails` of the joins.
+    """
+    pieces = np.arange(0, len(changed), _STAGED_AT_ONCE)
+    ledger.write_joins(trails={"pieces": pieces})  # from here on, no other job can write a piece
+    left = iter(changed.items())
+    for start in pieces:
+        piece = [(user, *trail.encode(window, ledger.now)) for user, trail in islice(left, _STAGED_AT_ONCE)]
+        ledger.write_values([(f"staged:{start}", orjson.dumps(piece), REFUND_SECONDS)])
+    return {"pieces": pieces, "ready": np.array(True)}
+
+
+def write_staged(ledger: Ledger) -> None:
+    """Finish what was staged, or drop it if its job was killed before it took effect."""
+    if staged := ledger.read(JOINS, "trails"):
+        for start in staged["pieces"]:
+            (piece,) = ledger.read_values([f"staged:{start}"])
+            written = orjson.loads(piece) if piece and "ready" in staged else []
+            values = [(_name(user), text.encode(), life) for user, text, life in written]
+            ledger.write_values([*values, (f"staged:{start}", b"", 0)])
+        ledger.write_joins(trails={})
+
+
+def _name(user: int) -> str:
+    return f"trail:{user:x}"
 
 
 def window(store: Store) -> float:

@@ -94,3 +94,9 @@ def test_an_imported_purchase_of_three_days_ago_finds_its_click(store, load):
     act(store, "ann", "a", "q1", at=time.time() - 4 * DAY)
     load(f"user_id,item_id,qty,price,time\nann,a,2,5,{time.time() - 3 * DAY:.0f}\n")
     assert figures(store).overall["value"] == 10
+
+
+def test_two_orders_or_two_prices_on_one_date_are_no_duplicates(load, exported):
+    lines = "".join(f"u,a,2024-01-31,1,{rest}\n" for rest in ("5,x", "5,y", "5,y", "4,y"))
+    assert [load("user_id,item_id,date,qty,price,order_id\n" + lines).stored for _ in range(2)] == [3, 0]
+    assert exported("order_id", "value") == [("x", "5"), ("y", "4"), ("y", "5")]

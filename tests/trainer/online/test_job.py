@@ -86,6 +86,7 @@ def test_a_job_killed_at_every_write_in_turn_gives_the_same_figures(
             pass
     assert allowed > 5
     assert comparable(killed) == expected
+    assert not store.redis.keys(killed.key("metrics", "staged:*"))
 
 
 def test_three_jobs_at_once_give_the_figures_of_one(real_store, small_steps):
