@@ -42,7 +42,7 @@ class Answered(NamedTuple):
     def delivery(self, request_id: str, latency: float | None = None) -> Delivery:
         """The result, with the list to keep for `latest` and the impressions to log, if any."""
         request, result = self.request, self.to_json(request_id)
-        at = request.at if isinstance(request, ScoreRequest) else None
+        at, context = (request.at, request.context) if isinstance(request, ScoreRequest) else (None, None)
         stored_list = entry = impressions = search_entry = b""
         if type(request) is ScoreRequest and request.is_plain():
             stored_list = lists.pack(result, request.shown)
@@ -54,4 +54,7 @@ class Answered(NamedTuple):
             if self.answer.search_entry:
                 search_entry = entries.of_request(request_id, self.answer.search_entry)
         replaces = request.n >= _FULL_LIST and (at is None or abs(at - time.time()) < _PRESENT_SECONDS)
-        return Delivery(result, request.user_id, stored_list, replaces, entry, impressions, search_entry)
+        kept = orjson.dumps(context) if context else b""
+        return Delivery(
+            result, request.user_id, stored_list, replaces, entry, impressions, search_entry, kept
+        )

@@ -17,7 +17,7 @@ from rankq.shared.serving.live_items import LiveItems
 from rankq.shared.serving.page import Page
 from rankq.shared.serving.rules.planning import Plan
 from rankq.shared.serving.unlisted import Unlisted
-from rankq.shared.signals.queries import Candidates, Queries
+from rankq.shared.signals.queries import Candidates, Queries, in_context
 from rankq.shared.signals.snapshot import Snapshot
 
 
@@ -72,7 +72,9 @@ class RequestBatch(NamedTuple):
         )
 
     def queries(self) -> Queries:
-        attributes = [task.history.attributes for task in self.tasks]
+        attributes = [
+            in_context(task.history.attributes, getattr(task.request, "context", None)) for task in self.tasks
+        ]
         return summarise(*self.spans, attributes, self.eligible)
 
     def demands(self) -> tuple[Offsets, Candidates | None]:

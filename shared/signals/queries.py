@@ -64,6 +64,11 @@ class Queries:
         return int(self.eligible.shape[1]) * 8
 
 
+def in_context(attributes: dict[str, Any] | None, context: dict[str, Any] | None) -> dict[str, Any] | None:
+    """To the signals, a visit's context is more attributes of its user."""
+    return (attributes or {}) | context if context else attributes
+
+
 class Candidates(NamedTuple):
     """Query q owns rows offsets[q]:offsets[q + 1]."""
 

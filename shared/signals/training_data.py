@@ -35,8 +35,6 @@ class Occasions(NamedTuple):
 
     bought: Array  # whether it counts as a purchase
     order: Ints  # the number of its order, or -1
-    context: Ints  # a place in `contexts`
-    contexts: list[dict[str, Any]]
 
 
 class Pairs(NamedTuple):
@@ -67,6 +65,8 @@ class TrainingData:
     item_tokens: Tokens
     item_vectors: ItemVectors | None  # the embeddings, if there are any
     user_fields: dict[int, dict[str, Any]]
+    contexts: list[dict[str, Any]]  # of visits, such as their country or device. The first is empty
+    context_of_pair: Ints  # where the user first met the item: a place in `contexts`
     users_by_type: dict[str, Floats]  # [items] for each event type
     seed: int
 

@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rankq.shared.store import lists, tombstones
-from rankq.shared.store.events import impressions
+from rankq.shared.store.events import contexts, impressions
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.searches import log as search_log
 
-ARGUMENTS = 9  # of each delivery
+ARGUMENTS = 11  # of each delivery
 
 # For scripts whose first keys are `keys`. `deliver` reads its arguments from ARGV[at] on.
 LUA = f"""{log.APPEND_LUA}{impressions.APPEND_LUA}{search_log.APPEND_LUA}
 local function deliver(at)
-  local user, list_key, list, replaces, shown_key, shown, entry, searches, search =
+  local user, list_key, list, replaces, shown_key, shown, context_key, context, entry, searches, search =
     unpack(ARGV, at, at + {ARGUMENTS - 1})
   if user ~= '' and redis.call('SISMEMBER', KEYS[1], user) == 1 then return false end
   if list ~= '' and (replaces == '1' or redis.call('EXISTS', list_key) == 0) then
     redis.call('SET', list_key, list, 'EX', '{lists.KEPT_SECONDS}')
   end
   if shown ~= '' then remember(shown_key, shown) end
+  if context ~= '' then redis.call('SET', context_key, context, 'EX', '{contexts.KEPT_SECONDS}') end
   if entry ~= '' then log_append(KEYS[2], KEYS[3], entry) end
   if search ~= '' then search_append(searches, user, search) end
   return true
@@ -47,6 +48,7 @@ class Delivery(NamedTuple):
     log_entry: bytes = b""
     impressions: bytes = b""
     search_entry: bytes = b""
+    context: bytes = b""  # JSON
 
 
 def keys(store: Store) -> tuple[str, ...]:
@@ -54,10 +56,10 @@ def keys(store: Store) -> tuple[str, ...]:
 
 
 def arguments(store: Store, delivery: Delivery) -> tuple[str | bytes, ...]:
-    _, user_id, stored_list, replaces, log_entry, shown, search_entry = delivery
+    _, user_id, stored_list, replaces, log_entry, shown, search_entry, context = delivery
     logs = log_entry, search_log.prefix(store) if search_entry else b"", search_entry
     if user_id is None:
-        return b"", b"", b"", b"", b"", b"", *logs
+        return b"", b"", b"", b"", b"", b"", b"", b"", *logs
     list_key = lists.key(store, user_id) if stored_list else b""
     shown_key = impressions.key(store, user_id) if shown else b""
     return (
@@ -67,6 +69,8 @@ def arguments(store: Store, delivery: Delivery) -> tuple[str | bytes, ...]:
         b"1" if replaces else b"",
         shown_key,
         shown,
+        contexts.key(store, user_id) if context else b"",
+        context,
         *logs,
     )
 

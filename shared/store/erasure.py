@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from rankq.shared.store import event_records, jobs, lists, models, tombstones
-from rankq.shared.store.events import appending, histories, impressions, users
+from rankq.shared.store.events import appending, contexts, histories, impressions, users
 from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
@@ -16,7 +16,7 @@ from rankq.shared.store.searches import log as search_log
 _REMOVE_LUA = """
 local function remove(user, keys)
   for i = keys, keys + 2 do redis.call('HDEL', KEYS[i], user) end
-  redis.call('UNLINK', unpack(KEYS, keys + 3, keys + 5))
+  redis.call('UNLINK', unpack(KEYS, keys + 3, keys + 6))
 end
 """
 # A full Redis lets a script carry on once it has written, so the removal comes before the tombstone.
@@ -72,6 +72,7 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
     if text := store.redis.hget(users.key(store), visitor_id):
         users.update(store, {user_id: orjson.loads(text)}, overwrite=False)
     impressions.move(store, visitor_id, user_id)
+    contexts.move(store, visitor_id, user_id)
     keys = *appending.change_keys(store), *_keys_of(store, visitor_id)
     moved = False
     while not moved:
@@ -113,7 +114,7 @@ def _remove(store: Store, user_id: str) -> None:
 
 
 def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
-    """Three hashes with a field for the user, then the user's own three keys."""
+    """Three hashes with a field for the user, then the user's own four keys."""
     own = histories.archive_key(store, user_id), histories.references_key(store, user_id)
     return (
         histories.key(store),
@@ -121,6 +122,7 @@ def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
         users.key(store),
         *own,
         impressions.key(store, user_id),
+        contexts.key(store, user_id),
     )
 
 

@@ -70,8 +70,6 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         occasions=Occasions(
             np.array(are_purchases(log.types))[known.type[liked]],
             known.basket[liked],
-            known.context[liked],
-            log.contexts,
         ),
         pairs=pairs,
         item_age=_item_ages(known, created, clock)[order],
@@ -81,6 +79,8 @@ def training_data_before(log: Log, until: float, seed: int) -> tuple[TrainingDat
         user_fields={
             new: log.user_fields[old] for new, old in enumerate(old_numbers) if old in log.user_fields
         },
+        contexts=log.contexts,
+        context_of_pair=_first_contexts(known, pair_of_event, len(pairs.item)),
         users_by_type=_users_by_type(known, pairs, pair_of_event, len(order)),
         seed=seed,
     )
@@ -122,6 +122,13 @@ def _item_ages(known: Log, created: Array, clock: Array) -> Floats:
         return _ages(np.where(np.isnan(created), first_seen, created), clock)
     dates = np.sort(created[~np.isnan(created)])
     return np.where(np.isnan(created), np.nan, _ages(created, np.append(NO_TIME, dates))).astype(np.float32)
+
+
+def _first_contexts(known: Log, pair_of_event: Ints, pairs: int) -> Ints:
+    stated, contexts = np.flatnonzero(known.context), np.zeros(pairs, np.int32)
+    own, first = np.unique(pair_of_event[stated], return_index=True)
+    contexts[own] = known.context[stated[first]]
+    return contexts
 
 
 def _users_by_type(known: Log, pairs: Pairs, pair_of_event: Ints, items: int) -> dict[str, Floats]:

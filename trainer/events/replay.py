@@ -12,7 +12,7 @@ from rankq.shared.ranking.ranker import Ranker
 from rankq.shared.ranking.summaries import summarise
 from rankq.shared.ranking.timelines import Timelines
 from rankq.shared.serving.eligibility import bar_by_history
-from rankq.shared.signals.queries import Candidates, Events, Queries
+from rankq.shared.signals.queries import Candidates, Events, Queries, in_context
 from rankq.trainer.evaluation.formulas import group_numbers
 from rankq.trainer.evaluation.hold_out import TOP, HoldOut, Outcomes
 from rankq.trainer.events.cut import Tables
@@ -60,7 +60,13 @@ def queries_at(log: Log, tables: Tables, users: Ints, ends: Offsets, at: Times) 
     lines = _timelines(log, tables, log.user_offsets[users], ends, at)
     eligible = bitset.pack(np.ones(tables.snapshot.items, bool))[None].repeat(len(users), axis=0)
     bar_by_history(eligible, lines, [tables.exclude_seen] * len(users))
-    return summarise(*lines.spans(), [log.user_fields.get(user) for user in users.tolist()], eligible)
+    # The event that follows has the visit's context. Past the end of a history, the last event stands in.
+    contexts = log.context[np.minimum(ends, log.user_offsets[users + 1] - 1)]
+    attributes = [
+        in_context(log.user_fields.get(user), log.contexts[context])
+        for user, context in zip(users.tolist(), contexts.tolist(), strict=True)
+    ]
+    return summarise(*lines.spans(), attributes, eligible)
 
 
 def _timelines(log: Log, tables: Tables, starts: Offsets, ends: Offsets, at: Times) -> Timelines:

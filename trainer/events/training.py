@@ -15,7 +15,7 @@ from rankq.shared.contract.history import NO_TIME
 from rankq.shared.contract.messages.fields import MOST_RESULTS
 from rankq.shared.contract.release import EventRelease, Release
 from rankq.shared.signals.registry import channel_types
-from rankq.shared.store.events import events, users
+from rankq.shared.store.events import contexts, events, users
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import rates, tallies
@@ -81,7 +81,16 @@ def read_log(store: Store, grades: dict[str, float]) -> Log:
         raise InvalidInput(f"Model {store.model!r} has no events. Give some with --events FILE")
     if not (log.grade > 0).any():
         raise InvalidInput("Every event is a dislike, a return or an impression. Set a like with --grades")
-    return log
+    return _with_requests_contexts(log, store)
+
+
+def _with_requests_contexts(log: Log, store: Store) -> Log:
+    """An event with no context takes that of its user's last request."""
+    of_user, places = np.zeros(len(log.user_ids), np.int32), dict[tuple[tuple[str, str], ...], int]()
+    for user, context in contexts.read(store, log.user_ids):
+        of_user[user] = len(log.contexts) + places.setdefault(tuple(sorted(context.items())), len(places))
+    context_of_event = np.where(log.context > 0, log.context, of_user[log.user])
+    return replace(log, context=context_of_event, contexts=[*log.contexts, *map(dict, places)])
 
 
 def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Report) -> Choice:

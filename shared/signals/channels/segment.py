@@ -1,10 +1,12 @@
-"""What users with the same text attribute like, such as a country or a plan. It serves new users too."""
+"""What users with the same text attribute or context like, such as a country. It serves new users too."""
+
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from rankq.shared.numeric.arrays import Floats, Ints, offsets_of
-from rankq.shared.signals.kit.groups import favourites
+from rankq.shared.numeric.arrays import Array, Floats, Ints, offsets_of
+from rankq.shared.signals.kit.groups import favourites, favourites_by_part
 from rankq.shared.signals.kit.table import Lookups, Table
 from rankq.shared.signals.kit.words import attribute_tokens
 from rankq.shared.signals.queries import VIEWS, Candidates, Queries
@@ -29,20 +31,32 @@ class Segment(Channel):
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays | None:
-        held = [
-            (user, token) for user, fields in data.user_fields.items() for token in attribute_tokens(fields)
-        ]
-        users, tokens = np.array(held, np.int64).reshape(-1, 2).T
-        tokens, segment, sizes = np.unique(tokens, return_inverse=True, return_counts=True)
+        # Users and then contexts are the holders of tokens.
+        holders = data.user_fields | dict(enumerate(data.contexts, data.users))
+        held = [(holder, token) for holder, fields in holders.items() for token in attribute_tokens(fields)]
+        if not held:
+            return None
+        holder, tokens = np.array(held, np.int64).T
+        tokens, segment = np.unique(tokens, return_inverse=True)
+        holds = _marks(holder, segment, (data.users + len(data.contexts), len(tokens)))
+        # A visit is all that one user did in one context.
+        keys = data.pairs.user.astype(np.int64) * len(data.contexts) + data.context_of_pair
+        visits, visit_of_pair = np.unique(keys, return_inverse=True)
+        user, context = np.divmod(visits, len(data.contexts))
+        members = (holds[user] + holds[data.users + context]).T.tocsr()
+        sizes = np.diff((members @ _marks(np.arange(len(user)), user, (len(user), data.users))).indptr)
         kept = np.argsort(-sizes, kind="stable")[: min(_MOST_SEGMENTS, (sizes >= SMALLEST_GROUP).sum())]
         if not len(kept):
             return None
-        members = sp.csr_matrix(
-            (np.ones(len(users), np.float32), (segment, users)), (len(tokens), data.users)
-        )
-        return Table.from_sparse(favourites(data, members[kept], _HALF_LIFE), 300).stored() | {
-            "tokens": tokens[kept]
-        }
+        members = members[kept].astype(np.float32)
+        shares = favourites_by_part(data, members, visit_of_pair, sizes[kept], _HALF_LIFE)
+        # What sets a segment apart counts for more, so that one which says nothing drowns none that does.
+        overall = favourites(data, sp.csr_matrix(np.ones((1, data.users), np.float32)), _HALF_LIFE).toarray()[
+            0
+        ]
+        one_user = (1 / (sizes[kept] + SMALLEST_GROUP)).repeat(np.diff(shares.indptr))
+        shares.data *= (shares.data + one_user) / (overall[shares.indices] + one_user)
+        return Table.from_sparse(shares, 300).stored() | {"tokens": tokens[kept]}
 
     def _segments(self, queries: Queries) -> Lookups:
         if self.name not in queries.memo:
@@ -61,3 +75,7 @@ class Segment(Channel):
         views = np.zeros((len(VIEWS), out.shape[1]), np.float32)
         self.table.add_up(self._segments(queries), _SEGMENTS_PER_USER, candidates, queries.capacity, views)
         out[0] = views[0]
+
+
+def _marks(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
+    return sp.csr_matrix((np.ones(len(rows), bool), (rows, columns)), shape)
