@@ -16,7 +16,7 @@ from rankq.shared.signals.shelves.tables import table_of
 from rankq.shared.signals.signal import Signal
 from rankq.shared.signals.snapshot import Snapshot, arrays_of
 
-TOGETHER = {"baskets": 1.0, "covisit": 0.2, "embedding": 0.3, "tag": 0.35, "hot": 0.15}
+TOGETHER = {"baskets": 1.0, "covisit": 0.1, "embedding": 0.3, "tag": 0.4, "hot": 0.15}
 
 
 class Shelves:

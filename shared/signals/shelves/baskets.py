@@ -17,7 +17,7 @@ _SITTING = 1800.0  # seconds between lone events that still make one basket
 _LARGEST = 100  # items: a larger basket is cut up, since its pairs grow with the square
 _WIDTH = 200
 _HALF_LIFE, _LATELY = 0.7, 0.05  # as shares of all purchases
-_MOST_PER_USER = 4  # baskets that count for one pair of items
+_MOST_PER_USER = 8  # baskets that count for one pair of items
 _DOUBT = 1.0  # users: a link that few share counts for less
 _SOURCE_DAMPING, _TARGET_DAMPING, _SEASON = 0.8, 0.5, 0.3  # powers
 
