@@ -22,7 +22,7 @@ class Segment(Channel):
     name = "segment"
     features = ("score",)
     quota = 15
-    blend_weight = 0.3
+    blend_weight = 0.6  # above that of `hot`, which it refines
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
