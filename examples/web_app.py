@@ -1,8 +1,8 @@
-"""A page that shows recommendations and records clicks. It needs a trained model and `rankq worker`.
+"""A small shop, built from the recipes in docs/shelves.md. It needs a trained model and `rankq worker`.
 
     python examples/web_app.py examples/items.csv
 
-A real app takes the user from its session, and the titles from its own database.
+A real app takes the user and the cart from its session, and the items from its own database.
 """
 
 import argparse
@@ -12,7 +12,9 @@ from html import escape
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlencode, urlsplit
+from uuid import uuid4
 
 from rankq import Client, InvalidInput, RankqError, Result
 
@@ -33,6 +35,49 @@ PAGE = """<!doctype html>
 LONGEST_FORM = 10_000  # bytes
 
 
+class Visit(NamedTuple):
+    """All that a page knows, which its links and forms carry on."""
+
+    user: str
+    cart: list[str]
+    item: str
+    tag: str
+
+    @classmethod
+    def of(cls, fields: dict[str, list[str]]) -> "Visit":
+        user, item, tag = (fields.get(name, [""])[-1] for name in ("user", "item", "tag"))
+        return cls(user or "guest", fields.get("cart", []), item, tag)
+
+    def link(self, path: str, **more: str | list[str]) -> str:
+        return f"{path}?{urlencode({'user': self.user, 'cart': self.cart} | more, doseq=True)}"
+
+    def hidden(self) -> str:
+        fields = [("user", self.user), *(("cart", item) for item in self.cart)]
+        return "".join(f'<input type="hidden" name="{name}" value="{escape(text)}">' for name, text in fields)
+
+
+def shelves_of(path: str, visit: Visit) -> dict[str, dict[str, Any]]:
+    """By heading."""
+    if path == "/":
+        return {
+            "Buy again": {"placement": "home-again", "kind": "again"},
+            "For you": {"placement": "home", "max_repeats": 2, "variety": 0.3},
+            "Trending": {"placement": "home-trending", "kind": "trending"},
+            "New in": {"placement": "home-new", "kind": "new"},
+        }
+    if path == "/product" and visit.item:
+        together = {"kind": "together", "items": [visit.item], "variety": 0.3}
+        return {
+            "Goes with it": {"placement": "product-together", **together},
+            "Similar": {"placement": "product-similar", "item_id": visit.item},
+        }
+    if path == "/cart":
+        return {"Add to it": {"placement": "cart", "kind": "together", "items": visit.cart, "variety": 0.5}}
+    if path == "/category" and visit.tag:
+        return {visit.tag: {"placement": "category", "require_tags": [visit.tag], "exclude_seen": False}}
+    return {}
+
+
 class Shop(ThreadingHTTPServer):
     def __init__(self, client: Client, titles: dict[str, str], port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
@@ -45,17 +90,21 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
-        if url.path != "/":  # a request for an icon must not count as a list that was shown
+        visit, titles = Visit.of(parse_qs(url.query)), self.server.titles
+        if not (shelves := shelves_of(url.path, visit)):  # a request for an icon must not count as a list
             self.send_error(HTTPStatus.NOT_FOUND)
             return
-        user = dict(parse_qsl(url.query)).get("user", "guest")
+        context = {"device": "phone" if "Mobi" in self.headers.get("User-Agent", "") else "desk"}
         try:
             # If no worker answers in time, the user's last list or the popular items stand in.
-            result = self.server.client.recommend(user, n=5, timeout=1, fallback=True)
+            results = self.server.client.page(
+                visit.user, shelves.values(), n=5, context=context, timeout=1, fallback=True
+            )
         except RankqError as error:
             self.fail(error)
         else:
-            self.reply(HTTPStatus.OK, listing(user, result, self.server.titles))
+            rows = (listing(*shelf, visit, titles) for shelf in zip(shelves, results, strict=True))
+            self.reply(HTTPStatus.OK, top(url.path, visit, titles) + "".join(rows))
 
     def do_POST(self) -> None:
         # Any site that is open in the browser can post a form to this machine.
@@ -64,22 +113,34 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN)
             return
         try:
-            user, item, request_id = self.read_click()
-            # The request id joins the click to the list that showed the item, for `rankq metrics`.
-            self.server.client.record(user, item, type="click", request_id=request_id)
+            location = self.buy() if self.path == "/buy" else self.click()
         except RankqError as error:
             self.fail(error)
         else:
             self.send_response(HTTPStatus.SEE_OTHER)
-            self.send_header("Location", "/?" + urlencode({"user": user}))
+            self.send_header("Location", location)
             self.end_headers()
 
-    def read_click(self) -> tuple[str, str, str]:
-        with suppress(KeyError, ValueError):
+    def click(self) -> str:
+        form = self.read_form("user", "item", "request_id")
+        visit = Visit.of(form)
+        # The request id joins the click to the list that showed the item, for `rankq metrics`.
+        self.server.client.record(visit.user, visit.item, type="click", request_id=form["request_id"][0])
+        return visit.link("/product", item=visit.item)
+
+    def buy(self) -> str:
+        visit = Visit.of(self.read_form("user", "cart"))
+        order = {"user_id": visit.user, "type": "purchase", "order_id": str(uuid4())}
+        self.server.client.record_many(order | {"item_id": item} for item in visit.cart)
+        return visit.link("/", cart=[])
+
+    def read_form(self, *needed: str) -> dict[str, list[str]]:
+        with suppress(ValueError):
             if 0 < (length := int(self.headers.get("Content-Length", 0))) <= LONGEST_FORM:
-                form = dict(parse_qsl(self.rfile.read(length).decode()))
-                return form["user"], form["item"], form["request_id"]
-        raise InvalidInput("A click needs a user, an item and a request_id.")
+                form = parse_qs(self.rfile.read(length).decode())
+                if form.keys() >= set(needed):
+                    return form
+        raise InvalidInput(f"The form needs these fields: {', '.join(needed)}.")
 
     def fail(self, error: RankqError) -> None:
         status = HTTPStatus.BAD_REQUEST if isinstance(error, InvalidInput) else HTTPStatus.SERVICE_UNAVAILABLE
@@ -92,21 +153,35 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(PAGE.format(body=body).encode())
 
 
-def listing(user: str, result: Result, titles: dict[str, str]) -> str:
+def top(path: str, visit: Visit, titles: dict[str, str]) -> str:
+    menu = f"""<p><a href="{escape(visit.link("/"))}">Home</a>
+<a href="{escape(visit.link("/cart"))}">Cart ({len(visit.cart)})</a></p>
+<form action="/"><label>User <input name="user" value="{escape(visit.user)}"></label>
+<button>Switch</button></form>
+<form action="/category">{visit.hidden()}<label>Tag <input name="tag" required></label>
+<button>Browse</button></form>"""
+    if path == "/product":
+        add, title = visit.link("/cart", cart=[*visit.cart, visit.item]), titles.get(visit.item) or visit.item
+        return f'{menu}<h1>{escape(title)}</h1><a href="{escape(add)}">Add to cart</a>'
+    if path == "/cart" and visit.cart:
+        lines = "".join(f"<li>{escape(titles.get(item) or item)}</li>" for item in visit.cart)
+        buy = f'<form method="post" action="/buy">{visit.hidden()}<button>Buy</button></form>'
+        return f"{menu}<h1>Your cart</h1><ul>{lines}</ul>{buy}"
+    return menu
+
+
+def listing(heading: str, result: Result, visit: Visit, titles: dict[str, str]) -> str:
+    if not result.items:
+        return ""
     items = "".join(
         f'<li><button name="item" value="{escape(item.item_id)}">'
         f"{escape(titles.get(item.item_id) or item.item_id)}</button> "
         f"<small>{escape(', '.join(item.channels))}</small></li>"
         for item in result.items
     )
-    advice = "Click an item, and the list changes." if items else "This user has seen every item."
-    if result.fallback:
-        advice = f"No worker answered, so this is the {result.fallback} list."
-    return f"""<h1>Recommended for {escape(user)}</h1>
-<form><label>User <input name="user" value="{escape(user)}"></label> <button>Switch</button></form>
-<p>{advice}</p>
-<form method="post">
-  <input type="hidden" name="user" value="{escape(user)}">
+    note = f"<p>No worker answered, so this is the {result.fallback} list.</p>" if result.fallback else ""
+    return f"""<h2>{escape(heading)}</h2>{note}
+<form method="post" action="/click">{visit.hidden()}
   <input type="hidden" name="request_id" value="{escape(result.request_id)}">
   <ol>{items}</ol>
 </form>"""
@@ -118,7 +193,7 @@ def read_titles(path: Path) -> dict[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Show recommendations and record clicks.")
+    parser = argparse.ArgumentParser(description="Show a small shop, and record clicks and purchases.")
     parser.add_argument("items", nargs="?", type=Path, help="a CSV file with the columns item_id and title")
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()

@@ -10,6 +10,7 @@ import pytest
 
 from examples import web_app
 from rankq import Client
+from rankq.trainer.events.training import read_log
 from rankq.trainer.online.job import MetricsJob
 from rankq.trainer.online.summary import summarise
 from tests.support.site import in_thread
@@ -38,7 +39,7 @@ def values(page, name):
     return [unescape(value) for value in re.findall(f'name="{name}" value="([^"]*)"', page)]
 
 
-def test_a_click_is_stored_joins_its_list_and_changes_the_next_one(site, shop):
+def test_a_click_is_stored_joins_its_list_and_opens_the_product(site, shop):
     site.answer("u1")  # loads the release, which may take longer than the page waits
     with in_thread(site.worker):
         _, page = fetch(shop.server_port, "/?" + urlencode({"user": MARKUP}))
@@ -53,15 +54,29 @@ def test_a_click_is_stored_joins_its_list_and_changes_the_next_one(site, shop):
         (click["item"], "click")
     ]
     assert values(next_page, "user")[0] == MARKUP
-    assert values(next_page, "item") != values(page, "item")
+    assert click["item"] not in values(next_page, "item")
+    assert "Goes with it" in next_page and "Similar" in next_page and "<b>" not in next_page
     MetricsJob(site.store).run()
     summary = summarise(site.store)
     assert (summary.by_position["5"]["clicks"], summary.unmatched_outcomes) == (1, 0)
 
 
+def test_a_cart_and_a_category_get_their_shelves_and_buying_records_one_order(site, shop, trained):
+    site.answer("u1")
+    tag = trained.items[0].tags[0]
+    with in_thread(site.worker):
+        _, cart = fetch(shop.server_port, "/cart?user=new&cart=i1&cart=i2")
+        _, category = fetch(shop.server_port, f"/category?tag={tag}")
+    assert len(set(values(cart, "item")) - {"i1", "i2"}) == 5
+    assert len(set(values(category, "item")) & {i.item_id for i in trained.items if tag in i.tags}) == 5
+    assert fetch(shop.server_port, "/buy", [("user", "new"), ("cart", "i1"), ("cart", "i2")])[0] == 303
+    log = read_log(site.store, {})
+    assert log.basket[log.user == log.user_ids.index("new")].tolist() == [0, 0]
+
+
 def test_with_no_worker_the_page_shows_popular_items(site, shop):
     status, page = fetch(shop.server_port)
-    assert (status, len(values(page, "item"))) == (200, 5)
+    assert (status, len(set(values(page, "item")))) == (200, 15)
     assert "No worker answered" in page
 
 
