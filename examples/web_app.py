@@ -72,7 +72,7 @@ def shelves_of(path: str, visit: Visit) -> dict[str, dict[str, Any]]:
             "Similar": {"placement": "product-similar", "item_id": visit.item},
         }
     if path == "/cart":
-        return {"Add to it": {"placement": "cart", "kind": "together", "items": visit.cart, "variety": 0.5}}
+        return {"Add to it": {"placement": "cart", "kind": "together", "items": visit.cart, "variety": 0.3}}
     if path == "/category" and visit.tag:
         return {visit.tag: {"placement": "category", "require_tags": [visit.tag], "exclude_seen": False}}
     return {}

@@ -124,7 +124,9 @@ def _live_release(store: Store, required: bool) -> EventRelease | None:
     with suppress(*(() if required else (NoRelease, CorruptRelease))):
         live = releases.live(store)
         if live.kind != "events":
-            raise InvalidInput(f"Model {store.model!r} was trained on rows. Give --rows, or another --model")
+            raise InvalidInput(
+                f"Model {store.model!r} was trained on rows. Give --rows, --from-log or another --model"
+            )
         return live
     return None
 
