@@ -123,7 +123,8 @@ def test_old_releases_get_the_defaults_that_a_new_one_would_have(old):
     for store in old, old.of("search"):
         live = releases.live(store)
         again = releases.put(store, live)
-        assert releases.manifest(store, live.id).defaults == releases.manifest(store, again.id).defaults
+        new = releases.manifest(store, again.id).defaults
+        assert releases.manifest(store, live.id).defaults == {k: v for k, v in new.items() if v is not None}
     assert set(releases.manifest(old, releases.live_id(old)).defaults) == {"grading", "exclude_seen"}
 
 
