@@ -35,6 +35,18 @@ def write(path: Path, rows: int) -> None:
         duckdb.execute(f"COPY ({table}) TO ?", [str(path)])
 
 
+def timed_training(redis_url: str, *arguments: str) -> str:
+    started = time.perf_counter()
+    command = [str(Path(sys.executable).with_name("rankq")), "train", *arguments]
+    trainer = subprocess.Popen(command, env=os.environ | {"REDIS_URL": redis_url})
+    _, status, usage = os.wait4(trainer.pid, 0)
+    seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    if status:
+        sys.exit("The training failed")
+    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return f"{seconds:.0f} s ({cpu:.0f} s of CPU), {gigabytes:.2f} GB. Target: 300 s, 3 GB"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", choices=["parquet", "csv", "txt"], default="parquet", help="txt is LETOR")
@@ -43,18 +55,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, RedisServer() as server:
         path = Path(folder, f"rows.{options.format}")
         write(path, options.rows)
-        started = time.perf_counter()
-        command = [str(Path(sys.executable).with_name("rankq")), "train", "--rows", str(path)]
-        trainer = subprocess.Popen(command, env=os.environ | {"REDIS_URL": server.url})
-        _, status, usage = os.wait4(trainer.pid, 0)
-        seconds = time.perf_counter() - started
-    if status:
-        sys.exit("The training failed")
-    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    print(
-        f"{options.rows:,} rows of {FEATURES} features as {options.format}: {seconds:.0f} s "
-        f"({usage.ru_utime + usage.ru_stime:.0f} s of CPU), {gigabytes:.2f} GB. Target: 300 s, 3 GB"
-    )
+        cost = timed_training(server.url, "--rows", str(path))
+    print(f"{options.rows:,} rows of {FEATURES} features as {options.format}: {cost}")
 
 
 if __name__ == "__main__":

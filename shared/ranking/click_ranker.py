@@ -9,7 +9,7 @@ import numpy as np
 from rankq.shared.contract.release import RowRelease
 from rankq.shared.numeric.arrays import Array, Floats
 from rankq.shared.numeric.forest import Forest
-from rankq.shared.ranking.search_features import Row, table_of
+from rankq.shared.ranking.search_features import PLACE, Row, table_of
 from rankq.shared.store.metrics.tallies import ItemKeys
 
 AS_TEXT = " (text)"  # ends the name of the column that holds a feature's categories
@@ -41,6 +41,11 @@ def record_keys(items: Array, queries: Array | int) -> tuple[Array, Array]:
     return items, (items ^ queries) * (queries != 0)
 
 
+def by_place(places: Floats) -> Floats:
+    """Trees are flat beyond the places that were shown. This goes on falling, so deep candidates stay down."""
+    return np.asarray(-np.log(places))
+
+
 class ClickRanker:
     def __init__(self, release: RowRelease) -> None:
         settings, arrays = release.settings, release.arrays
@@ -56,6 +61,7 @@ class ClickRanker:
         self._sources = {name: place for place, name in enumerate(dict.fromkeys(sources))}
         self._source_of = np.array([self._sources[name] for name in sources])
         self._places = {name: settings.features.index(name) for name in self._categories}
+        self._place, self._place_weight = settings.features.index(PLACE), arrays["place_weight"]
         self._item_keys = ItemKeys()
 
     def columns(self, rows: Sequence[Row]) -> Floats:
@@ -68,7 +74,7 @@ class ClickRanker:
         return columns
 
     def margins(self, columns: Floats, items: Array, queries: Array | int) -> Floats:
-        margins = self._forest.predict(columns)
+        margins = self._forest.predict(columns) + self._place_weight * by_place(columns[self._place])
         for lifts, keys in zip(self._lifts, record_keys(items, queries), strict=True):
             margins += lifts.of(keys)
         return margins

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from math import nan
 from typing import Any
 
@@ -55,29 +55,31 @@ def _plain(value: object) -> object:
 
 def table_of(rows: Sequence[Row], names: Iterable[str]) -> FeatureTable:
     """Other features are passed over. Text that spells a number is that number."""
-    blank = dict.fromkeys(names, nan)
-    width = len(blank)
-    whole = [{**blank, **row} for row in rows]
-    own = (row.values() if len(row) == width else islice(row.values(), width) for row in whole)
-    cells = list(chain.from_iterable(own))
+    names = tuple(names)
+    width, cells = len(names), list[Any]()
+    for row in rows:
+        cells += map(row.get, names)  # NumPy reads None as NaN
     texts: dict[str, list[str | None]] = {}
     with np.errstate(over="ignore"):
         try:
             numbers = np.fromiter(cells, np.float32, len(cells)).reshape(len(rows), width)
         except ValueError:
             numbers = np.empty((len(rows), width), np.float32)
-            for place, name in enumerate(blank):
+            for place, name in enumerate(names):
                 numbers[:, place], words = _parted(cells[place::width])
                 if any(words):
                     texts[name] = words
-    return FeatureTable(tuple(blank), numbers.clip(-_LARGEST, _LARGEST, out=numbers), texts)
+    return FeatureTable(names, numbers.clip(-_LARGEST, _LARGEST, out=numbers), texts)
 
 
 def _parted(cells: list[Any]) -> tuple[Floats | list[Any], list[str | None]]:
     try:
         return np.fromiter(cells, np.float32, len(cells)), []
     except ValueError:
-        parts = [_number_or_text(cell) if isinstance(cell, str) else (cell, None) for cell in cells]
+        parts = [
+            _number_or_text(cell.strip()[:_LONGEST_TEXT]) if isinstance(cell, str) else (cell, None)
+            for cell in cells
+        ]
         return [number for number, _ in parts], [text for _, text in parts]
 
 
@@ -86,4 +88,4 @@ def _number_or_text(cell: str) -> tuple[float, str | None]:
     try:
         return float(cell), None
     except ValueError:
-        return nan, cell.strip()[:_LONGEST_TEXT] or None
+        return nan, cell or None

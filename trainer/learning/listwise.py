@@ -27,11 +27,15 @@ def likelihood(margins: Floats, labels: Floats, offsets: Offsets) -> float:
     return float(np.exp(np.average(np.log(chances.astype(np.float64) + 1e-30), weights=labels / weights)))
 
 
-def linear_weights(inputs: Floats, labels: Floats, offsets: Offsets) -> Array:
+def linear_weights(
+    inputs: Floats, labels: Floats, offsets: Offsets, base_margin: Floats | float = 0
+) -> Array:
     """The weights, none below 0, that make the best margins of [rows, inputs]."""
 
     def loss_and_slope(found: Array) -> tuple[float, Array]:
-        chances, weights = _chances_and_weights(inputs @ found.astype(np.float32), labels, offsets)
+        chances, weights = _chances_and_weights(
+            base_margin + inputs @ found.astype(np.float32), labels, offsets
+        )
         targets = labels / weights
         loss = -targets @ np.log(chances.astype(np.float64) + 1e-30) + _RIDGE * found @ found
         return float(loss), (weights * chances - targets) @ inputs + 2 * _RIDGE * found

@@ -10,8 +10,9 @@ import numpy as np
 from rankq.shared.contract.release import Release, RowRelease, RowSettings
 from rankq.shared.numeric.arrays import Array, Floats
 from rankq.shared.numeric.forest import Forest
-from rankq.shared.ranking.click_ranker import RECORDS, record_keys
-from rankq.trainer.learning import boosting
+from rankq.shared.ranking.click_ranker import RECORDS, by_place, record_keys
+from rankq.shared.ranking.search_features import PLACE
+from rankq.trainer.learning import boosting, listwise
 from rankq.trainer.learning.groups import Groups
 from rankq.trainer.learning.parameters import by_main_name
 from rankq.trainer.options import TrainOptions
@@ -43,7 +44,11 @@ def fit(
         column = features[:, searches.names.index(name)]
         numbers = category_numbers(column, len(texts), searches.gains / np.exp(log_looks), row_folds)
         column[:], arrays[f"categories/{name}"] = encode(column, numbers, row_folds), numbers[-1]
-    groups = Groups(features, searches.gains, searches.offsets, log_looks)
+    placed = by_place(features[:, searches.names.index(PLACE)])
+    weight = listwise.linear_weights(placed[:, None], searches.gains, searches.offsets, log_looks)
+    arrays["place_weight"] = weight.astype(np.float32)
+    base_margin = log_looks + arrays["place_weight"] * placed
+    groups = Groups(features, searches.gains, searches.offsets, base_margin)
     boosters = [
         boosting.fit(
             groups.take(np.flatnonzero(folds != fold)),
@@ -59,7 +64,7 @@ def fit(
     ]
     del groups, features
     forest = Forest.from_booster(*boosters, weights=[1] * len(boosters))
-    margins = forest.predict(columns_of(searches, arrays)) + log_looks
+    margins = forest.predict(columns_of(searches, arrays)) + base_margin
     keys = record_keys(searches.items, searches.lists["query"][searches.list_of])
     for name, own in zip(RECORDS, keys, strict=True):
         lifts = records.fit(searches, own, margins)

@@ -27,7 +27,6 @@ class JoinedList(NamedTuple):
 
 def newest_first(store: Store, only_with_wins: bool) -> Iterator[JoinedList]:
     """It runs the metrics job first, so that the latest clicks count."""
-    log.tidy(store)
     MetricsJob(store).run()
     lists, wins, releases = consistently(store, lambda ledger: _counted(ledger, only_with_wins))
     keys, stored = lists["key"].copy(), log.newest_first(store)

@@ -7,10 +7,12 @@ import numpy as np
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.release import Release, RowRelease, RowSettings, SearchLogging
+from rankq.shared.numeric.arrays import offsets_of
 from rankq.shared.ranking.click_ranker import ClickRanker
 from rankq.shared.ranking.search_features import PLACE
 from rankq.shared.store.keys import Store
 from rankq.shared.store.releases import releases
+from rankq.shared.store.searches import log
 from rankq.trainer.evaluation import gate
 from rankq.trainer.evaluation.results import RANKER, Contender, Evaluation, Interval
 from rankq.trainer.options import TrainOptions
@@ -24,12 +26,14 @@ Report = Callable[[str], None]
 
 FEWEST_LISTS = 100  # with a win
 _MOST_HELD_OUT = 30_000
+_KEENEST = 50  # times the lists of the median user
 
 
 def train(store: Store, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
     logging = SearchLogging(swaps=options.swaps, taste_model=options.taste_model)
     _check_taste_model(store, options.taste_model)
     live = live_release(store)
+    log.tidy(store)
     searches = ClickedSearches.gather(
         joined.newest_first(store, only_with_wins=True), live.id if live else ""
     )
@@ -55,6 +59,7 @@ def train(store: Store, options: TrainOptions, report: Report) -> tuple[RowRelea
 
 
 def learn(searches: ClickedSearches, options: TrainOptions, report: Report) -> tuple[RowRelease, str | None]:
+    searches = _evened(searches)
     looks = position_bias.estimate(searches)
     by_live = np.flatnonzero(searches.lists["by_live"])
     held_out = np.zeros(len(searches.lists), bool)
@@ -108,6 +113,15 @@ def grade(
         contenders=[Contender(name=name, ndcg=estimate.over(best)) for name, estimate in found.items()],
     )
     return evaluation, found[RANKER].over(found["live release"])
+
+
+def _evened(searches: ClickedSearches) -> ClickedSearches:
+    """Only the newest lists of a very keen user, so that a few accounts do not set the order for all."""
+    _, asker, counts = np.unique(searches.lists["asker"], return_inverse=True, return_counts=True)
+    order, nth = np.argsort(asker, kind="stable"), np.empty(len(asker), np.int64)
+    nth[order] = np.arange(len(asker)) - offsets_of(counts)[asker[order]]
+    kept = nth < _KEENEST * np.median(counts)
+    return searches if kept.all() else searches.select(kept)
 
 
 def _with_logging(live: RowRelease, logging: SearchLogging) -> RowRelease:

@@ -17,7 +17,7 @@ from rankq.shared.contract.messages.search import RankRequest
 from rankq.shared.contract.release import RowRelease
 from rankq.shared.numeric.arrays import Array, Floats
 from rankq.shared.ranking import search_features
-from rankq.shared.ranking.click_ranker import ClickRanker
+from rankq.shared.ranking.click_ranker import ClickRanker, by_place
 from rankq.shared.ranking.row_ranker import RowRanker
 from rankq.shared.ranking.search_features import EXACT, PLACE, TASTE, TITLE_MATCH, Row
 from rankq.shared.serving.eligibility import Eligibility
@@ -67,7 +67,7 @@ class Searcher:
         if self._by_rows:
             self._by_rows.warm()
         if self._by_clicks:
-            self._by_clicks.score([{}], [""], 0)
+            self._by_clicks.score([{PLACE: 1}], [""], 0)
         request = RankRequest.checked({"candidates": ["a"], "boosts": {"a": 2}, "use_defaults": False})
         self._laid_out(request, np.zeros(1, np.float32), History(), self.items, 0.0)
 
@@ -91,7 +91,7 @@ class Searcher:
         elif self._by_clicks:
             margins = self._by_clicks.score(rows, item_ids, query)
         else:
-            margins = -np.log(np.arange(1, len(item_ids) + 1, dtype=np.float32))
+            margins = by_place(np.arange(1, len(item_ids) + 1, dtype=np.float32))
         # The engine and the title agree on the best hit, so no taste or record may move it.
         if holds_top := bool(rows and rows[0].get(TITLE_MATCH) == EXACT and not self._by_rows):
             margins[0] = margins.max() + 1

@@ -66,3 +66,29 @@ def test_swaps_cost_at_most_three_clicks_in_a_hundred_even_in_a_perfect_order(lo
     assert (
         0 < 1 - np.average(clicks, weights=counts) / (appeal @ looks) < 0.03 + 0.002
     )  # the draw's own noise
+
+
+def test_candidates_from_deeper_than_was_ever_shown_do_not_flood_the_top():
+    def searches(seed):
+        """The engine knows something that the features do not."""
+        rng = np.random.default_rng(seed)
+        for number in range(200):
+            x, hidden = rng.normal(size=(100, 2)), -np.sort(rng.normal(size=100))
+            yield site.Search(1_000 * seed + number, np.digitize(x[:, 0] + 2 * hidden, [3.5, 5]), x)
+
+    seen, unseen = list(searches(1)), list(searches(2))
+    release, _ = learn(site.serve(seen, site.orders_of(None, seen), site.LOOKS["1/k"], 3_000, 0, swaps=0.2))
+    assert site.ndcg(unseen, site.orders_of(release, unseen)) > site.ndcg(
+        unseen, site.orders_of(None, unseen)
+    )
+
+
+def test_one_keen_account_does_not_set_the_order():
+    searches = site.generate(200, seed=1)
+    engine, contrary = (
+        site.orders_of(None, searches),
+        [s._replace(labels=2 * (s.features[:, 0] < 0)) for s in searches],
+    )
+    keen = [one._replace(asker=1) for one in site.serve(contrary, engine, site.LOOKS["mild"], 4_000, 1)]
+    release, _ = learn(keen + site.serve(searches, engine, site.LOOKS["mild"], 1_500, 2))
+    assert site.ndcg(searches, site.orders_of(release, searches)) > site.ndcg(searches, engine) + 0.2
