@@ -42,7 +42,7 @@ def record_keys(items: Array, queries: Array | int) -> tuple[Array, Array]:
 
 
 def by_place(places: Floats) -> Floats:
-    """Trees are flat beyond the places that were shown. This goes on falling, so deep candidates stay down."""
+    """Trees are flat beyond the places that were shown. This falls on, so deep candidates stay down."""
     return np.asarray(-np.log(places))
 
 
@@ -74,7 +74,7 @@ class ClickRanker:
         return columns
 
     def margins(self, columns: Floats, items: Array, queries: Array | int) -> Floats:
-        margins = self._forest.predict(columns) + self._place_weight * by_place(columns[self._place])
+        margins: Floats = self._forest.predict(columns) + self._place_weight * by_place(columns[self._place])
         for lifts, keys in zip(self._lifts, record_keys(items, queries), strict=True):
             margins += lifts.of(keys)
         return margins

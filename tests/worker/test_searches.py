@@ -79,7 +79,7 @@ def test_the_first_release_keeps_the_callers_order_and_logs_any_features(search,
     assert "--swaps 0" in again.stderr
 
 
-def test_it_learns_from_features_and_outlives_a_change_of_them(search):
+def test_it_learns_from_features_and_outlives_a_change_of_them(search, tmp_path):
     def ask():
         own = {
             f"d{uuid4()}": {"x": search.random.random(), "kind": search.random.choice("ab")} for _ in range(6)
@@ -90,9 +90,12 @@ def test_it_learns_from_features_and_outlives_a_change_of_them(search):
         [own] = [one["features"] for one in fields["candidates"] if one["item_id"] == item_id]
         return 0.5 * own["x"] ** 2 + 0.5 * (own["kind"] == "b")
 
-    search.train("--from-log")
+    assert search.train("--from-log", "--html", tmp_path / "first.html").returncode == 0
     search.visit(700, ask, appeal)
-    done = search.train()
+    done = search.train("--html", tmp_path / "report.html")
+    assert "against the live release" in (tmp_path / "report.html").read_text()
+    for listed in releases.listing(search.store):
+        assert search.command("releases", "-m", "search", listed.id).returncode == 0
     assert done.returncode == 0, done.stderr
     assert "95% interval" in done.stdout
     low, high, best = {"x": 0.1, "kind": "a"}, {"x": 0.95, "kind": "a"}, {"x": 0.95, "kind": "b"}
