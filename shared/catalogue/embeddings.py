@@ -15,6 +15,8 @@ LONGEST = 8_192
 _HALF = np.dtype("<f2")
 _SEPARATORS = str.maketrans("[](){},;|", " " * 9)
 _LISTED = re.compile(r"\s*(?:[\[({]\s*)+(?:[-+]?(?:\.?\d|nan|inf)|null|[\])}])", re.IGNORECASE)
+_PRINTED = re.compile(r"\b(?:array|tensor|np\.float\d\d)(?=\()|\bdtype=[\w.]+")  # as Python prints them
+_OTHER_SEPARATOR = re.compile(r"\d[\s;|]+[-+]?\d")
 
 
 def packed(value: Any) -> bytes | None:
@@ -47,8 +49,10 @@ def as_text(stored: bytes) -> str:
 
 def _numbers(value: Any) -> Array | None:
     if isinstance(value, str):
-        parts = value.replace("null", "nan").translate(_SEPARATORS).split()
-        is_list = bool(_LISTED.match(value))
+        text = _PRINTED.sub("", value)
+        if "." not in text and _OTHER_SEPARATOR.search(text):  # so a comma within a number is a decimal mark
+            text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+        parts, is_list = text.replace("null", "nan").translate(_SEPARATORS).split(), bool(_LISTED.match(text))
     elif isinstance(value, list | tuple) or np.ndim(value):
         parts, is_list = (
             value,

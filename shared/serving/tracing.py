@@ -25,21 +25,13 @@ def traces(
     table: Floats, legend: bytes, shown: ShownRows, placements: Sequence[str | None], rates: LiveRates
 ) -> list[Trace]:
     distinct = {name: place for place, name in enumerate(dict.fromkeys(placements))}
-    curves, curve_of = (
-        np.array([rates.looks_in(name) for name in distinct]),
-        np.array([distinct[name] for name in placements]),
-    )
-    columns, impressions = (
-        np.zeros((len(shown.rows), len(table)), np.int8),
-        np.zeros(len(shown.rows), IMPRESSION),
-    )
+    curves = np.array([rates.looks_in(name) for name in distinct])
+    curve_of = np.array([distinct[name] for name in placements])
+    columns = np.zeros((len(shown.rows), len(table)), np.int8)
+    impressions = np.zeros(len(shown.rows), IMPRESSION)
     sizes = _fill(table, shown, curves, curve_of, columns, impressions).tolist()
-    logged, remembered, width, size = (
-        columns.tobytes(),
-        impressions.tobytes(),
-        len(table),
-        IMPRESSION.itemsize,
-    )
+    logged, width = columns.tobytes(), len(table)
+    remembered, size = impressions.tobytes(), IMPRESSION.itemsize
     offsets = shown.offsets.tolist()
     return [
         Trace(

@@ -33,7 +33,6 @@ class _Newcomers(NamedTuple):
     forecast: Forecast
     promise: Floats  # the chance that it is new, and not stock that nobody wants
     say: Floats  # of the forecast against the trees, which falls as events come
-    of_anchor: Table
 
 
 class _Anchored(NamedTuple):
@@ -53,9 +52,10 @@ class Lookalike(Channel):
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
         self._arrivals, self.anchored = Arrivals(), loaded(_Anchored, arrays, "anchored")
-        forecast, table = loaded(Forecast, arrays, "forecast"), Table.load(arrays)
-        released = _Newcomers(arrays["row_of"], 0, forecast, arrays["promise"], arrays["say"], table)
-        self.groups = [released] if len(forecast.base) else []
+        forecast = loaded(Forecast, arrays, "forecast")
+        released = _Newcomers(arrays["row_of"], 0, forecast, arrays["promise"], arrays["say"])
+        # The release's and the later ones, each with its table from anchors to newcomers.
+        self.groups = [(released, Table.load(arrays))] if len(forecast.base) else []
 
     @classmethod
     def build(cls, data: TrainingData) -> Arrays | None:
@@ -90,10 +90,7 @@ class Lookalike(Channel):
         rows, whole = np.arange(len(forecast.base), dtype=np.int32), np.ones_like(forecast.base)
         table = _reversed(forecast, whole, self.arrays["anchor_items"], first + rows)
         extended = copy(self)
-        extended.groups = [
-            *self.groups,
-            _Newcomers(rows, first, forecast, whole, whole, table),
-        ]
+        extended.groups = [*self.groups, (_Newcomers(rows, first, forecast, whole, whole), table)]
         return extended
 
     def _forecast(self, fields: Sequence[dict[str, Any]]) -> Forecast:
@@ -104,27 +101,16 @@ class Lookalike(Channel):
 
     def recall(self, queries: Queries) -> Ints:
         found = [
-            group.of_anchor.best(Lookups.of_history(queries), _RECALL_ROWS, queries.eligible, self.quota)[0]
-            for group in self.groups
+            table.best(Lookups.of_history(queries), _RECALL_ROWS, queries.eligible, self.quota)[0]
+            for _, table in self.groups
         ]
         return np.concatenate([np.empty((len(queries), 0), np.int32), *found], axis=1)
 
     def score(self, queries: Queries, candidates: Candidates, out: Floats) -> None:
         _evidence(self.arrays["fans"], queries.offsets, queries.item, candidates.offsets, out[EVIDENCE])
-        for group in self.groups:
-            held = scratch.sums(len(self.anchored.behaviour))
-            _shares(
-                group.first,
-                group.row_of,
-                group.forecast,
-                group.promise,
-                group.say,
-                self.anchored,
-                queries.liked,
-                candidates,
-                held,
-                out,
-            )
+        held = scratch.sums(len(self.anchored.behaviour))
+        for newcomers, _ in self.groups:
+            _shares(newcomers, self.anchored, queries.liked, candidates, held, out)
 
 
 def _promise(data: TrainingData) -> Floats:
@@ -178,18 +164,9 @@ def _hold(anchored: _Anchored, liked: Liked, q: int, held: Floats, taste: Floats
 
 @kernel
 def _shares(
-    first: int,
-    row_of: Ints,
-    forecast: Forecast,
-    promise: Floats,
-    say: Floats,
-    anchored: _Anchored,
-    liked: Liked,
-    scored: Candidates,
-    held: Floats,
-    out: Floats,
+    newcomers: _Newcomers, anchored: _Anchored, liked: Liked, scored: Candidates, held: Floats, out: Floats
 ) -> None:
-    anchors, links, fitted_links, base, behaviour = forecast
+    row_of, first, (anchors, links, fitted_links, base, behaviour), promise, say = newcomers
     offsets, candidates, _ = scored
     place, taste = anchored.place, np.empty(behaviour.shape[1], np.float32)
     for q in range(len(offsets) - 1):
@@ -210,9 +187,7 @@ def _shares(
             for d in range(len(taste)):
                 cosine += taste[d] * behaviour[own, d]
             fit = np.exp(SHARPNESS * min(float(cosine), 1.0))
-            out[SHARE, row], out[SAY, row] = (
-                promise[own] * (plain + fit * (fitted + fit * base[own])),
-                say[own],
-            )
+            out[SHARE, row] = promise[own] * (plain + fit * (fitted + fit * base[own]))
+            out[SAY, row] = say[own]
         for item in history[: len(history) * is_held]:
             held[max(place[min(item, len(place) - 1)], 0)] = 0

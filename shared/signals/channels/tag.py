@@ -145,12 +145,8 @@ def _overlap(
                 recent += profile[token, RECENT] * weight
                 lasting += profile[token, LASTING] * weight
                 overall += profile[token, ALL] * weight
-            out[LAST, row], out[RECENT, row], out[LASTING, row], out[ALL, row] = (
-                last,
-                recent,
-                lasting,
-                overall,
-            )
+            out[LAST, row], out[RECENT, row] = last, recent
+            out[LASTING, row], out[ALL, row] = lasting, overall
         for entry in history:
             start, end = token_offsets[items[entry]], token_offsets[items[entry] + 1]
             for place in range(np.uint64(start), np.uint64(end)):

@@ -35,6 +35,24 @@ def test_a_vector_of_any_scale_takes_two_bytes_a_number_and_survives_an_export(s
 
 
 @pytest.mark.parametrize(
+    "cell",
+    [
+        "0,5|-1,25|2",
+        "[0,5 -1,25 2]",
+        "0,5; -1,25; 2,0",
+        "0.5,-1.25 2",
+        "[np.float32(0.5), np.float32(-1.25), np.float32(2.0)]",
+        "array([ 0.5 , -1.25,  2.  ], dtype=float32)",
+        "tensor([ 0.5000, -1.2500,  2.0000], dtype=torch.float16)",
+    ],
+)
+def test_a_vector_is_read_as_spreadsheets_and_python_write_it(store, tmp_path, cell):
+    (path := tmp_path / "items.csv").write_text(f'item_id,vector\na,"{cell}"\nb,"[1,2,3]"\n')
+    import_files(store, items=[path])
+    assert stored(store) == {"a": [0.5, -1.25, 2], "b": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
     ("vector", "fault"),
     [
         ([1, 2, 3], "has 3 numbers, and the others have 2"),
@@ -43,6 +61,7 @@ def test_a_vector_of_any_scale_takes_two_bytes_a_number_and_survives_an_export(s
         (np.array([np.inf, 1]), "has inf"),
         ([1, "x"], "must hold numbers only"),
         ("[1, 2, ..., 9]", "must hold numbers only"),
+        ("array([1., 2., ..., 9.], shape=(1536,))", "must hold numbers only"),
         ([[1, 2], [3, 4]], "must be one list"),
         ([], "must be one list"),
     ],
