@@ -1,3 +1,4 @@
+web: rankq serve
 worker: rankq worker
 trainer: rankq train --all --every 1h
 metrics: rankq metrics --every 1m

@@ -24,7 +24,7 @@ PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"
 PLUGINS = "docs/plugins.md"  # its examples are the files of a package
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These never end, or need a cluster, so they are only parsed.
-NOT_RUN = re.compile(r"--every|--scheduler|^rankq worker(?!.*--burst)|^rankq demo")
+NOT_RUN = re.compile(r"--every|--scheduler|^rankq worker(?!.*--burst)|^rankq (demo|serve)")
 
 
 def blocks(page, language):

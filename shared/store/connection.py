@@ -73,6 +73,11 @@ def greet(store: Store) -> None:
         store.redis.set_retry(_TimedRetry(ExponentialBackoff(cap=0.25, base=0.01), retries=-1))
 
 
+def plain(options: dict[str, Any]) -> dict[str, Any]:
+    """A connection's options, set to give bytes in the default shapes. An older redis-py lacks some."""
+    return {name: _PLAIN_REPLIES.get(name, value) for name, value in options.items()}
+
+
 def address(store: Store) -> str:
     """Where the server is, without the credentials."""
     options = store.redis.get_connection_kwargs()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rankq.client import Client
+    from rankq.client.asynchronous import AsyncClient
     from rankq.shared.contract.errors import (
         CorruptRelease,
         InvalidInput,
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
     from rankq.shared.contract.messages.search import Candidate, RankRequest
 
 __all__ = [
-    "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput", "Item",
-    "JobFailed", "NoRelease", "NoWorker", "PageRequest", "QueueFull", "Range", "RankRequest", "RankqError",
-    "RedisUnavailable", "Result", "Rules", "ScoreRequest", "ScoredItem", "SimilarRequest", "StorageError",
-    "User",
+    "AsyncClient", "Boost", "Candidate", "Client", "CorruptRelease", "Event", "Explanation", "InvalidInput",
+    "Item", "JobFailed", "NoRelease", "NoWorker", "PageRequest", "QueueFull", "Range", "RankRequest",
+    "RankqError", "RedisUnavailable", "Result", "Rules", "ScoreRequest", "ScoredItem", "SimilarRequest",
+    "StorageError", "User",
 ]  # fmt: skip
 
 _HOMES = (
@@ -41,6 +42,7 @@ _HOMES = (
     "shared.contract.messages.search",
     "shared.contract.messages.explanations",
     "client",
+    "client.asynchronous",
 )
 
 

@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from asyncio import CancelledError
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -90,9 +91,13 @@ def ask(store: Store, queue: str, request: Request, most_queued: int, timeout: f
     """The answer as JSON, or None if none came in time. No worker takes the job after that."""
     deadline = time.monotonic() + timeout
     [call] = _push(store, queue, [request], most_queued, datetime.now(UTC), wait=int(timeout * 1000) + 1)
-    while (left := deadline - time.monotonic()) > 0:
-        if fields := _next_result(store, call.id, b"0-0", left):
-            return _returned(call.id, fields)
+    try:
+        while (left := deadline - time.monotonic()) > 0:
+            if fields := _next_result(store, call.id, b"0-0", left):
+                return _returned(call.id, fields)
+    except CancelledError:
+        _look(store, queue, call.id, withdraw=True)
+        raise
     status, _, fields = _look(store, queue, call.id, withdraw=True)
     return _returned(call.id, fields) if status in _ENDED else None
 

@@ -16,6 +16,7 @@ from rankq.cli import (
     recommend,
     releases,
     rules,
+    serve,
     status,
     train,
     worker,
@@ -53,6 +54,7 @@ app.command("demo")(demo.demo)
 app.command("import")(data.import_)
 app.command("train")(train.train)
 app.command("worker")(worker.worker)
+app.command("serve")(serve.serve)
 app.command("recommend")(recommend.recommend)
 app.command("explain")(explain.explain)
 app.command("rules")(rules.rules)

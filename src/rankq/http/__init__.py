@@ -1,0 +1,1 @@
+"""`rankq serve`: the calls of the client over HTTP, and the console."""

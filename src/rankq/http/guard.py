@@ -1,0 +1,80 @@
+"""What every request passes before its body is read: who sent it, its size, and whether there is room."""
+
+import asyncio
+from collections.abc import Mapping
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rankq.http import errors
+from rankq.http.access import Access, host_of, is_cross_site, is_loopback
+from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST, LARGEST_REQUEST
+
+MOST_REQUESTS = 1_024
+MOST_HELD_BYTES = 2 * LARGEST_RANK_REQUEST  # of all the bodies in hand
+BODY_SECONDS = 30.0
+
+_KEYED = "/v1/", "/metrics", "/openapi.json"  # the console has its own sign-in
+_NEVER_SHED = "/healthz", "/metrics"
+_BUSY = "The server is at its limit. Try again, or start more workers."
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access, most_requests: int) -> None:
+        self._app, self._access, self._most_requests = app, access, most_requests
+        self._requests = self._held_bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        path = scope["path"]
+        limit = LARGEST_RANK_REQUEST if path == "/v1/rank" else LARGEST_REQUEST
+        stated = int(headers.get("content-length", 0))  # the server has refused one that is no number
+        try:
+            self._check_caller(scope["method"], path, headers)
+            self._check_size(stated, limit, more=stated)
+            if self._requests >= self._most_requests and path not in _NEVER_SHED:
+                raise HTTPException(503, _BUSY)
+        except HTTPException as refusal:
+            return await errors.response_for(refusal)(scope, receive, send)
+
+        size, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
+
+        async def receive_within_limits() -> Message:
+            """Bytes count as they come: a chunked body states no size, and a stated one may never come."""
+            nonlocal size
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS:g} s.") from None
+            more = len(message.get("body", b""))
+            self._check_size(size + more, limit, more)
+            size += more
+            self._held_bytes += more
+            return message
+
+        self._requests += 1
+        try:
+            await self._app(scope, receive_within_limits, send)
+        finally:
+            self._requests -= 1
+            self._held_bytes -= size
+
+    def _check_caller(self, method: str, path: str, headers: Mapping[str, str]) -> None:
+        if self._access.api_key:
+            if path.startswith(_KEYED) and not self._access.opens_api(headers):
+                raise HTTPException(401, 'Send RANKQ_API_KEY as "Authorization: Bearer KEY".')
+        elif not is_loopback(host_of(headers)):
+            raise HTTPException(403, "Without RANKQ_API_KEY, call this server as localhost or 127.0.0.1.")
+        elif is_cross_site(headers):
+            is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
+            if not is_link or path.startswith(_KEYED):
+                raise HTTPException(403, "A page from another site may not call this server.")
+
+    def _check_size(self, size: int, limit: int, more: int) -> None:
+        if size > limit:
+            raise HTTPException(413, f"This body takes at most {limit >> 20} MB. Send it in parts.")
+        if self._held_bytes + more > MOST_HELD_BYTES:
+            raise HTTPException(503, _BUSY)
