@@ -89,9 +89,9 @@ def test_the_plugin_page_makes_a_package_that_recalls_and_passes_its_tests(tmp_p
         assert len(Asker(log_of(shop_rows()[1])).order_of("staples", [])) == 10
 
 
-def test_the_procfile_starts_the_three_processes_with_commands_that_parse():
+def test_the_procfile_starts_the_four_processes_with_commands_that_parse():
     processes = dict(line.split(": ", 1) for line in (ROOT / "Procfile").read_text().splitlines())
-    assert list(processes) == ["worker", "trainer", "metrics"]
+    assert list(processes) == ["web", "worker", "trainer", "metrics"]
     for line in processes.values():
         parse(line)
         for period in re.findall(r"--every (\S+)", line):
