@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from rankq.shared.catalogue.embeddings import direction
@@ -16,6 +17,7 @@ from rankq.shared.signals.snapshot import Snapshot
 _SHARE_OF_TIME = 0.05
 _BURST = 5.0  # seconds whose share may be spent at once
 _LONGEST_WAIT = 2.0
+_FLOOD = 2_500  # new items, whose content takes too long to read while other jobs wait
 
 
 class LiveItems:
@@ -26,41 +28,61 @@ class LiveItems:
         self.planner = Planner(self.index)
         self.eligibility = Eligibility(release.settings.grading, release.settings.exclude_seen)
         self._released = Snapshot.load(release.settings.signals, release.arrays, self.index.released)
-        self._described: dict[int, dict[str, Any]] = {}  # new items by index, each with its vector
-        self.snapshot = self._extended()
+        self._described: dict[str, dict[str, Any]] = {}  # new items, each with its vector
+        self.snapshot = self._released.with_new_items(self._describe(self._new_ids()))
         self._new_item_changed = False
-        self._next_turn = -float("inf")
+        self._next_turn = self._last_asked = -float("inf")
+        self._reading: list[Future[Snapshot]] = []  # at most one
 
     def update(self, changed_ids: Collection[str]) -> None:
         indexes = self.index.update(changed_ids)
         self._new_item_changed |= max(indexes, default=-1) >= self.index.released
-        for index in indexes:
-            self._described.pop(index, None)
+        for item_id in changed_ids:
+            self._described.pop(item_id, None)
         self.planner.attributes.note_names(changed_ids)
         self.planner.update(indexes)
 
     def catch_up(self, named_ids: Iterable[str]) -> None:
         """Take in new items if it is their turn, or if a request names one."""
-        waiting = self.index.waiting
+        waiting, start = self.index.waiting, time.monotonic()
+        is_busy, self._last_asked = start - self._last_asked < _LONGEST_WAIT, start
         if not (waiting or self._new_item_changed):
             return
-        start = time.monotonic()
-        if start < self._next_turn and set(waiting).isdisjoint(named_ids):
+        may_wait = set(waiting).isdisjoint(named_ids)
+        if may_wait and (start < self._next_turn or (is_busy and self._read_aside())):
             return
+        wait(self._reading)
         # Kernels check no bounds, so if this fails no request may be scored until it has been redone.
-        due, self._next_turn, self._new_item_changed = self._next_turn, -float("inf"), True
+        due, self._next_turn, self._last_asked = self._next_turn, -float("inf"), -float("inf")
+        self._reading, self._new_item_changed = [], True
         self.planner.update(self.index.admit())
-        self.snapshot, self._new_item_changed = self._extended(), False
-        earned_back = max(due, start - _BURST) + (time.monotonic() - start) / _SHARE_OF_TIME
+        self.snapshot = self._released.with_new_items(self._describe(self._new_ids()))
+        self._new_item_changed, self._last_asked = False, time.monotonic()
+        earned_back = max(due, start - _BURST) + (self._last_asked - start) / _SHARE_OF_TIME
         self._next_turn = min(earned_back, start + _LONGEST_WAIT)
 
-    def _extended(self) -> Snapshot:
+    def _read_aside(self) -> bool:
+        """Whether another thread is reading a flood of items. Signals keep what it works out."""
+        if not all(future.done() for future in self._reading):
+            return True
+        item_ids = self._new_ids()
+        if len(item_ids) - len(self._described) <= _FLOOD:
+            return False
+        thread = ThreadPoolExecutor(1)
+        self._reading = [thread.submit(self._released.with_new_items, self._describe(item_ids))]
+        thread.shutdown(wait=False)
+        return True
+
+    def _new_ids(self) -> list[str]:
+        """In the order of the indexes that they have, or will get."""
+        index = self.index
+        return index.ids[index.released :] + [item for item in index.waiting if item not in index.of_id]
+
+    def _describe(self, item_ids: list[str]) -> list[dict[str, Any]]:
         """Signals work an item out again only when they get another object for it."""
-        new, vectors = range(self.index.released, len(self.index.ids)), self.index.catalogue.vectors
-        for index in new:
-            if index not in self._described:
-                vector = vectors.get(self.index.ids[index])
-                self._described[index] = self.index.fields[index] | (
-                    {"vector": direction(vector)} if vector else {}
-                )
-        return self._released.with_new_items([self._described[index] for index in new])
+        fields, vectors = self.index.catalogue.fields, self.index.catalogue.vectors
+        for item_id in item_ids:
+            if item_id not in self._described:
+                vector = {"vector": direction(own)} if (own := vectors.get(item_id)) else {}
+                self._described[item_id] = fields.get(item_id, {}) | vector
+        return [self._described[item_id] for item_id in item_ids]

@@ -1,3 +1,4 @@
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -48,3 +49,23 @@ def test_during_a_stream_availability_and_named_items_do_not_wait(trained, clock
     assert shelf.ids(pins=["pinned"])[0] == "pinned"
     shelf.put(liked={})
     assert len(shelf.ids(item_id="liked")) == 10
+
+
+def test_a_busy_worker_answers_while_it_reads_a_flood_of_new_items(trained, monkeypatch):
+    flood = {f"new{number}": {"tags": ["fresh", f"shelf{number % 9}"]} for number in range(3_000)}
+    busy, idle = InMemoryModel(trained), InMemoryModel(trained)
+    monkeypatch.setattr(live_items, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    idle.put(**flood)
+    assert len(idle.ids(require_tags=["fresh"])) == 10
+
+    may_read, extend = threading.Event(), Snapshot.with_new_items
+    monkeypatch.setattr(Snapshot, "with_new_items", lambda *given: may_read.wait(20) and extend(*given))
+    before = busy.ids()
+    busy.put(**flood)
+    assert busy.ids() == busy.ids() == before
+    may_read.set()
+    for shelf in busy, idle:
+        shelf.put(new7={"tags": ["changed"]}, new8={"tags": ["changed"]})
+    assert busy.ids(item_id="new7") == idle.ids(item_id="new7")
+    assert busy.ids(item_id="new7")[0] == "new8"
+    assert busy.ids(require_tags=["fresh"]) == idle.ids(require_tags=["fresh"])
