@@ -74,8 +74,11 @@ def greet(store: Store) -> None:
 
 
 def plain(options: dict[str, Any]) -> dict[str, Any]:
-    """A connection's options, set to give bytes in the default shapes. An older redis-py lacks some."""
-    return {name: _PLAIN_REPLIES.get(name, value) for name, value in options.items()}
+    """A connection's options, less those that shape replies: in every redis-py, the defaults are plain."""
+    kept = {name: value for name, value in options.items() if name not in _PLAIN_REPLIES}
+    if options.get("protocol"):  # redis-py 7 is then back on RESP2, where it refuses these
+        kept.pop("maint_notifications_config", None)
+    return kept
 
 
 def address(store: Store) -> str:
@@ -132,7 +135,7 @@ def _suited(server: redis.Redis) -> "BytesRedis":
     is_plain = all(options.get(name, value) == value for name, value in _PLAIN_REPLIES.items())
     if not (is_plain and (isinstance(server, _Own) or server.get_retry())):
         pool: Any = copy.copy(server.connection_pool)
-        pool.connection_kwargs = options | _PLAIN_REPLIES
+        pool.connection_kwargs = plain(options)
         pool.reset()
         server = _Own(connection_pool=pool)
     return cast("BytesRedis", server)

@@ -37,7 +37,10 @@ def test_every_kind_of_bad_job_fails_alone_with_its_reason(site, tmp_path):
     bad = [
         (queue.enqueue("os.mkdir", witness), "os.mkdir"),
         (queue.enqueue(Path.mkdir, witness), "runs only"),
-        (Queue("rankq", redis).enqueue(SCORE, MakesAFolderWhenUnpickled(witness)), 'serializer="json"'),
+        (
+            Queue("rankq", redis).enqueue(SCORE, MakesAFolderWhenUnpickled(witness)),
+            "serializer=rq.serializers.JSONSerializer",
+        ),
         (queue.enqueue(SCORE, request, on_success=Callback("os.abort")), "callbacks"),
         (queue.enqueue(SCORE, request, on_failure=Callback("os.abort")), "callbacks"),
         (queue.enqueue(SCORE, request, on_stopped=Callback("os.abort")), "callbacks"),

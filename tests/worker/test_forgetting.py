@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 from rq import Callback, Queue, RateLimit, Retry, SimpleWorker
+from rq.rate_limit import RateLimitRegistry
 
 from rankq import NoRelease
+from rankq.shared.store.jobs import layout, rate_limits, upkeep
 from tests.support.site import SCORE, everything_in, in_thread
 
 USER = "zoë-quokka"
@@ -120,3 +122,24 @@ def test_jobs_that_wait_for_a_rate_limit_lose_the_id(site, key, answered):
     site.drain()
     assert site.client.result(others[0].id).user_id == "u1"
     assert len(site.logged()) == answered + 1
+
+
+def test_the_slot_of_a_deleted_job_goes_to_the_next_one(site):
+    site.queue.enqueue(SCORE, {"user_id": USER, "n": 0}, rate_limit=RateLimit("everyone", 1))
+    waiting = site.queue.enqueue(SCORE, {"user_id": "u1"}, rate_limit=RateLimit("everyone", 1))
+    site.client.forget(USER)
+    assert TRACES not in everything_in(site.redis)
+    upkeep.tidy(site.store, "rankq")
+    site.drain()
+    assert site.client.result(waiting.id).user_id == "u1"
+
+
+def test_the_keys_that_are_spelt_out_are_those_of_rq(site):
+    limit = RateLimitRegistry("k", site.redis)
+    assert site.queue.ready_job_registry.key == layout.READY_PREFIX + "rankq"
+    assert (limit.rl_keys_key, limit.config_key) == (
+        layout.RATE_LIMITS,
+        f"{layout.RATE_LIMIT_PREFIX.decode()}k",
+    )
+    assert limit.allowed_key.encode() == rate_limits.allowed_key(b"k")
+    assert limit.rate_limited_key.encode() == rate_limits.waiting_key(b"k")

@@ -38,7 +38,9 @@ def decode(data: bytes) -> Request:
     except InvalidInput:
         raise
     except (ValueError, TypeError):
-        raise InvalidInput('The job is not a call in JSON. Enqueue it with serializer="json".') from None
+        raise InvalidInput(
+            "The job is not a call in JSON. Enqueue it with serializer=rq.serializers.JSONSerializer."
+        ) from None
     if instance is not None or not isinstance(function, str) or function not in REQUEST_TYPES:
         raise InvalidInput(f"The job calls {function!r:.80}. A worker runs only {', '.join(REQUEST_TYPES)}.")
     match args, kwargs:

@@ -48,7 +48,8 @@ EventType = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=Tru
 
 class Message(BaseModel):
     # Building validators on first use keeps `import rankq` quick.
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    # Before 2.10, pydantic would warn of a field named `model_score`.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=())
 
     @classmethod
     def checked(cls, fields: Self | Mapping[str, Any]) -> Self:

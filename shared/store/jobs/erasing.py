@@ -7,13 +7,12 @@ from typing import Any
 
 from rq.job import Job
 from rq.queue import Queue
-from rq.rate_limit import RateLimitRegistry
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.requests import Request
 from rankq.shared.store import tombstones
-from rankq.shared.store.jobs import layout
+from rankq.shared.store.jobs import layout, rate_limits
 from rankq.shared.store.jobs.mentions import Mentions, possible_users
 from rankq.shared.store.keys import Store
 
@@ -70,9 +69,9 @@ def forget(store: Store, user_ids: Collection[str]) -> None:
                 doomed.add(job_id)
         for job_id in doomed:
             _delete(store, queue, job_id)
-    for limit in RateLimitRegistry.all(store.redis):
-        if mentions.as_word(limit.key.encode()):
-            limit.cleanup()  # which deletes one that has no jobs
+    for limit in rate_limits.names(store):
+        if mentions.as_word(limit):
+            rate_limits.drop_if_unused(store, limit)
 
 
 def anonymise(store: Store, job_id: bytes, request: Request) -> bool:
@@ -115,38 +114,38 @@ def _is_named_after(store: Store, job_id: bytes, mentions: Mentions) -> bool:
     return mentions.as_word(own) or mentions.as_word(limit)
 
 
-def _registries(queue: Queue) -> list[Any]:
+def _registry_keys(queue: Queue) -> list[str]:
     return [
-        queue.started_job_registry,
-        queue.finished_job_registry,
-        queue.failed_job_registry,
-        queue.canceled_job_registry,
-        queue.deferred_job_registry,
-        queue.ready_job_registry,
-        queue.scheduled_job_registry,
+        queue.started_job_registry.key,
+        queue.finished_job_registry.key,
+        queue.failed_job_registry.key,
+        queue.canceled_job_registry.key,
+        queue.deferred_job_registry.key,
+        layout.READY_PREFIX + queue.name,
+        queue.scheduled_job_registry.key,
     ]
 
 
 def _job_ids(store: Store, queue: Queue) -> Iterator[list[bytes]]:
     """In the order in which jobs move, so that a moving job is met again and never passed."""
-    registries = _registries(queue)
-    for registry in queue.failed_job_registry, *registries[-3:]:
-        yield from _members(store, registry.key)
+    registries = _registry_keys(queue)
+    for registry in queue.failed_job_registry.key, *registries[-3:]:
+        yield from _members(store, registry)
     yield from _held_back(store, queue)
     # From the tail, since workers shorten the head.
     end = -1
     while page := store.redis.lrange(queue.key, end - 10 * _PAGE + 1, end):
         yield page
         end -= len(page)
-    yield [member.rpartition(b":")[0] for member in store.redis.zrange(registries[0].key, 0, -1)]
+    yield [member.rpartition(b":")[0] for member in store.redis.zrange(registries[0], 0, -1)]
     for registry in registries[1:]:
-        yield from _members(store, registry.key)
+        yield from _members(store, registry)
 
 
 def _held_back(store: Store, queue: Queue) -> Iterator[list[bytes]]:
     """The jobs that wait for a rate limit, which the app's own queues may share."""
-    for limit in RateLimitRegistry.all(store.redis):
-        for job_ids in _members(store, limit.rate_limited_key):
+    for limit in rate_limits.names(store):
+        for job_ids in _members(store, rate_limits.waiting_key(limit)):
             with store.redis.pipeline(transaction=False) as pipe:
                 for job_id in job_ids:
                     pipe.hget(layout.job_key(job_id), "origin")
@@ -154,7 +153,7 @@ def _held_back(store: Store, queue: Queue) -> Iterator[list[bytes]]:
             yield [one for one, origin in zip(job_ids, origins, strict=True) if origin == queue.name.encode()]
 
 
-def _members(store: Store, key: str) -> Iterator[list[bytes]]:
+def _members(store: Store, key: str | bytes) -> Iterator[list[bytes]]:
     cursor = None
     while cursor != 0:
         cursor, members = store.redis.zscan(key, cursor or 0, count=_PAGE)
@@ -176,8 +175,9 @@ def _delete(store: Store, queue: Queue, job_id: bytes) -> None:
         pipe.delete(key, layout.RESULTS_PREFIX.encode() + job_id)
         if status == b"queued":
             pipe.lrem(queue.key, 0, job_id)
-        for registry in _registries(queue):
-            pipe.zrem(registry.key, job_id, b"%b:%b" % (job_id, lease or b""))
+        for registry in _registry_keys(queue):
+            pipe.zrem(registry, job_id, b"%b:%b" % (job_id, lease or b""))
+        if limit:
+            pipe.zrem(rate_limits.waiting_key(limit), job_id)
+            pipe.zrem(rate_limits.allowed_key(limit), job_id)
         pipe.execute()
-    if limit:
-        RateLimitRegistry(limit.decode(), store.redis).cancel(job_id.decode(errors="replace"))

@@ -17,8 +17,12 @@ DEATHS = "rankq_deaths"  # how many workers were lost while they held it
 ANSWERED = "rankq_answered"  # its id has served as a request id
 AWAITED = "rankq_awaited"  # the hash expires when the caller stops waiting
 
-JOB_PREFIX: str = Job.key_for("")
+JOB_PREFIX: str = Job.redis_job_namespace_prefix
 RESULTS_PREFIX: str = Result.get_key("")  # type: ignore[no-untyped-call]
+# Spelt out, since the slim client runs beside versions of RQ that lack them.
+READY_PREFIX = "rq:ready:"
+RATE_LIMITS = "rq:rl-keys"
+RATE_LIMIT_PREFIX = b"rq:rl:"
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 

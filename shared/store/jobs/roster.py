@@ -128,6 +128,6 @@ def queue_state(store: Store, name: str) -> QueueState:
         workers=store.redis.exists(*workers) if workers else 0,
         queued=queue.count,
         oldest_seconds=round(oldest, 3),
-        started=queue.started_job_registry.get_job_count(cleanup=False),
+        started=store.redis.zcard(queue.started_job_registry.key),
         failed=store.redis.zcount(queue.failed_job_registry.key, time.time(), "+inf"),
     )

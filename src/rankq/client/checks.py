@@ -11,6 +11,7 @@ from rankq.shared.contract.messages.records import User
 from rankq.shared.contract.messages.requests import Request, ScoreRequest
 
 Thing = TypeVar("Thing")
+Checked = TypeVar("Checked", bound=Message)
 
 _LONGEST_TIMEOUT = 86_400
 
@@ -19,6 +20,10 @@ def many(things: Iterable[Thing]) -> Iterable[Thing]:
     if isinstance(things, Mapping | Message | str) or not isinstance(things, Iterable):
         raise InvalidInput(f"Give a list, not one {type(things).__name__}.")
     return things
+
+
+def each(kind: type[Checked], things: Iterable[Checked | Fields]) -> list[Checked]:
+    return [kind.checked(thing) for thing in many(things)]
 
 
 def kind_of(request: Request | Fields) -> type[Request]:

@@ -110,19 +110,13 @@ class ListCalls(BaseClient):
 
     def result(self, job_id: str | Job, timeout: float = TIMEOUT) -> Result:
         """A timeout leaves the job in its queue, so you can ask again."""
-        from rankq.client import stored_answers
-
         job_id = job_id.id if isinstance(job_id, Job) else job_id
         if not isinstance(job_id, str):
             raise InvalidInput(f"Give a job or its id, not {type(job_id).__name__}.")
-        with self._using() as store:
-            answer = producing.wait(store, job_id, checks.seconds(timeout))
-            if answer is None:
-                raise no_worker(store, self._queue, timeout)
-            if answer.startswith(b"["):
-                raise InvalidInput("The job is a page, with several results. Read RQ's `job.return_value()`.")
-            result = Result.checked(from_json(answer))
-            return stored_answers.of_job(store.of(result.model), job_id, result)
+        answer = self._await(job_id, timeout)
+        if answer.startswith(b"["):
+            raise InvalidInput("The job is a page, with several results. Read RQ's `job.return_value()`.")
+        return self._as_of_now(job_id, Result.checked(from_json(answer)))
 
     def latest(self, user_id: AnyId, *, model: str | None = None) -> Result | None:
         """The user's last plain result, with no job. None if there is none."""
@@ -151,6 +145,19 @@ class ListCalls(BaseClient):
 
         with self._using(model) as store:
             return default_rules.get(store, placement)
+
+    def _await(self, job_id: str, timeout: float) -> bytes:
+        with self._using() as store:
+            answer = producing.wait(store, job_id, checks.seconds(timeout))
+            if answer is None:
+                raise no_worker(store, self._queue, timeout)
+            return answer
+
+    def _as_of_now(self, job_id: str, result: Result) -> Result:
+        from rankq.client import stored_answers
+
+        with self._using(result.model) as store:
+            return stored_answers.of_job(store, job_id, result)
 
     def _answer(self, request: ScoreRequest | SimilarRequest, timeout: float, fallback: bool) -> Result:
         start = time.monotonic()

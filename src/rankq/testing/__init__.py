@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rankq.testing.contracts import ChannelContract, SignalContract
+    from rankq.testing.fake_client import AsyncFakeClient, FakeClient
 
-__all__ = ["ChannelContract", "SignalContract"]
+__all__ = ["AsyncFakeClient", "ChannelContract", "FakeClient", "SignalContract"]
 
-_HOMES = {"ChannelContract": "contracts", "SignalContract": "contracts"}
+_HOMES = {
+    "AsyncFakeClient": "fake_client",
+    "ChannelContract": "contracts",
+    "FakeClient": "fake_client",
+    "SignalContract": "contracts",
+}
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    try:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        error.add_note("A plug-in's contract tests need the whole product, rankq, and not rankq-client.")
+        raise
