@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from rankq.shared.contract.feedback import INPUTS, OUTPUTS, POSITIONS, PRIOR, STEPS
+from rankq.shared.contract.feedback import INPUTS, OUTPUTS, POSITIONS, PRIOR, STEPS, most_wins
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.metrics.rates import GradedLists
-from rankq.shared.store.metrics.served import Served
 
 MOST_IMPRESSIONS = 500_000
 _FEWEST_WINS = 150
@@ -50,7 +49,7 @@ def fit_feedback(lists: GradedLists) -> FittedFeedback:
     served, wins = lists
     names = [*INPUTS, *sorted(served.columns.keys() - {*INPUTS, *OUTPUTS})]
     rows = np.flatnonzero(
-        _within_ration(served)[served.request_of] & ((served.column("reload") == 0) | (wins > 0))
+        within_ration(lists)[served.request_of] & ((served.column("reload") == 0) | (wins > 0))
     )
     requests = served.requests[served.request_of[rows]]
     winners = served.askers[served.request_of[rows[wins[rows] > 0]]]
@@ -76,12 +75,18 @@ def fit_feedback(lists: GradedLists) -> FittedFeedback:
     return FittedFeedback(weights, f"Learnt from {source}: {main}. {checked_gain}")
 
 
-def _within_ration(served: Served) -> Array:
-    """Whether each list is among its user's latest, so that a few accounts cannot set the weights."""
+def within_ration(lists: GradedLists) -> Array:
+    """Whether each list is among its user's latest, so that a few accounts cannot outweigh the rest."""
+    served, wins = lists
     order = np.lexsort((-served.requests["time"], served.askers))
-    users, turn = served.askers[order], np.empty(len(order), np.int64)
-    turn[order] = np.arange(len(order)) - np.searchsorted(users, users)
-    return turn < _LISTS_PER_USER
+    users, won = served.askers[order], np.bincount(served.request_of, wins > 0, len(order))[order]
+    first = np.searchsorted(users, users)
+    later_wins = won.cumsum() - won
+    is_kept = np.empty(len(order), bool)
+    is_kept[order] = (np.arange(len(order)) - first < _LISTS_PER_USER) & (
+        later_wins - later_wins[first] < most_wins(np.bincount(first, won))
+    )
+    return is_kept
 
 
 def _fit(examples: _Examples, prior: Array, bounds: Bounds) -> Array:

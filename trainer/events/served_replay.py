@@ -20,6 +20,7 @@ from rankq.trainer.evaluation.hold_out import TOP
 from rankq.trainer.events.cut import Tables
 from rankq.trainer.events.log import Log
 from rankq.trainer.events.replay import queries_at
+from rankq.trainer.events.served_fitting import within_ration
 
 _MOST_LISTS = 2_000
 _BATCH = 500
@@ -44,6 +45,7 @@ def clicked_since(log: Log, lists: GradedLists, rates: LiveRates, since: float) 
     chosen = (
         (np.bincount(served.request_of, wins, len(requests)) > 0) & (requests["time"] >= since) & (user >= 0)
     )
+    chosen &= within_ration(lists)
     chosen[np.flatnonzero(chosen)[np.argsort(-requests["time"][chosen], kind="stable")[_MOST_LISTS:]]] = False
     wins, served, users = wins[chosen[served.request_of]], served.select(chosen), user[chosen]
     # A click's time may have been cut down to the second before its list.

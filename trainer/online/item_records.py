@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankq.shared.contract.event_types import Meaning
-from rankq.shared.contract.feedback import POSITIONS, STEPS, USUAL_LOOKS, LiveRates
+from rankq.shared.contract.feedback import POSITIONS, STEPS, USUAL_LOOKS, LiveRates, most_wins
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store.metrics import rates
 from rankq.shared.store.metrics.ledger import Ledger, LedgerPage
@@ -14,7 +14,6 @@ from rankq.trainer.online.looks import LookModel, position_table
 from rankq.trainer.online.tally import is_conversion, means
 
 _HALF_LIFE = 14 * 86_400
-_KEENEST = 8  # times the wins of the median user who has any
 _LIKES = (Meaning.VIEW, Meaning.CLICK, Meaning.INTEREST, Meaning.CHECKOUT)
 _MOST_BY_USER = {"expected": 1.0, "looks": 2.0}  # that one user's impressions of an item add in one page
 
@@ -113,8 +112,7 @@ def _evened(served: Served, wins: Array) -> Array:
     """A weight for each impression, so that a few accounts that click everything do not set what is usual."""
     asker = np.unique(served.askers, return_inverse=True)[1][served.request_of]
     by_asker = np.bincount(asker, wins)
-    limit = _KEENEST * np.median(by_asker[by_asker > 0]) if wins.any() else 1
-    return np.asarray(np.minimum(1, limit / by_asker.clip(1))[asker] ** 2)
+    return np.asarray(np.minimum(1, most_wins(by_asker) / by_asker.clip(1))[asker] ** 2)
 
 
 def _on_trial(served: Served) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rankq.demo.shop import END
+from rankq.shared.contract.feedback import PRIOR
 from rankq.shared.store.metrics import rates
 from rankq.shared.store.releases import releases
 from rankq.trainer.events import checks, served_replay
@@ -50,6 +51,19 @@ def test_it_learns_how_much_passing_over_says_in_each_shop(settled, trained):
     groceries = run(trained, lambda user, item: 0.2 if trained.shop.likes(user, item) else 0.02)
     assert passing_over(settled) < -0.7
     assert passing_over(groceries) > -0.3
+
+
+def test_a_few_accounts_set_neither_the_main_weights_nor_the_gates_figure(trained):
+    shop = run(trained, lambda user, item: 0.1 if trained.shop.likes(user, item) else 0.01)
+    honest = fit_feedback(rates.graded_lists(shop.store, 10**6)).weights
+    for visit in range(100):
+        shop.serve(USERS[:3], END + (11 + visit) * HOUR, (lambda *_: True) if visit % 2 else None)
+    shop.count()
+    lists = rates.graded_lists(shop.store, 10**6)
+    weights = fit_feedback(lists).weights
+    assert [weights[name] for name in PRIOR] == pytest.approx([honest[name] for name in PRIOR], abs=0.25)
+    judged = served_replay.clicked_since(read_log(shop.store, {}), lists, rates.read(shop.store), END)
+    assert np.bincount(judged.users).max() < 10
 
 
 def test_the_prior_stays_until_the_log_can_tell(trained):
