@@ -1,0 +1,193 @@
+"""The routes, in process, on a real Redis with a worker."""
+
+import inspect
+import json
+
+import jsonschema
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis_jsonschema import from_schema
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.testclient import TestClient
+
+from rankq import AsyncClient, Client
+from rankq.http import app, schema
+from rankq.http.access import Access
+from rankq.http.calls import CALLS
+from rankq.shared.store.connection import connect
+from tests.support.site import eventually, ids, in_thread
+
+JSON = {"Content-Type": "application/json"}
+SINGULARS = {"record": "record_many", "enqueue": "enqueue_many"}  # over HTTP, an array of one
+
+
+@pytest.fixture
+def http():
+    """Name it after the fixture that sets `REDIS_URL`."""
+    with TestClient(app.create(Access(), connect(), AsyncClient()), "http://localhost") as client:
+        yield client
+
+
+def rooted(part):
+    return {**part, "components": schema.openapi()["components"]}
+
+
+def check(response):
+    """The answer is one that the schema promises."""
+    promised = schema.openapi()["paths"][response.url.path]["post"]["responses"][str(response.status_code)]
+    shape = promised["content"][response.headers["content-type"]]["schema"]
+    jsonschema.Draft202012Validator(rooted(shape)).validate(response.json())
+    return response.json()
+
+
+def arguments_of(call):
+    names = set()
+    for name, parameter in inspect.signature(call).parameters.items():
+        is_unpacked = parameter.kind is parameter.VAR_KEYWORD
+        names |= parameter.annotation.__args__[0].__annotations__.keys() if is_unpacked else {name}
+    return names - {"self", "rules"}  # `rules` is another way to give the same fields
+
+
+def test_there_is_a_route_for_every_call_with_every_argument():
+    calls = {name: call for name, call in inspect.getmembers(Client, callable) if not name.startswith("_")}
+    assert {SINGULARS.get(name, name) for name in calls} == {call.name for call in CALLS}
+    for call in CALLS:
+        assert arguments_of(calls[call.name]) <= call.takes.model_fields.keys(), call.name
+
+
+def test_every_route_does_what_its_call_does(site, http):
+    called = set()
+
+    def post(path, body):
+        called.add(f"/v1/{path}".partition("?")[0])
+        response = http.post(f"/v1/{path}", json=body)
+        assert response.status_code == 200, response.text
+        return check(response)
+
+    def listed(result):
+        return [item["item_id"] for item in result["items"]]
+
+    with in_thread(site.worker):
+        quiet = {"user_id": "u1", "n": 5, "shown": False, "timeout": 60}
+        usual = listed(post("recommend", quiet))
+        assert usual == ids(site.client.recommend(**quiet))
+        assert listed(post("latest", {"user_id": "u1"})) == usual
+        assert post("explain", {"user_id": "u1", "item_id": "nothing"})["item"]["status"] == "unknown"
+        assert listed(post("similar", {"item_id": "i1"})) == ids(site.client.similar("i1"))
+        first, second = post("page", {"shelves": [{"n": 3}, {"item_id": "i1", "n": 4}]})
+        assert len({*listed(first), *listed(second)}) == 7
+        [job_id] = post("enqueue", [{"user_id": "u2"}])["job_ids"]
+        assert post("result", {"job_id": job_id})["user_id"] == "u2"
+
+        rules = {"exclude": usual[:1], "filters": {"price": {"not": {"max": 0}}}}
+        post("set_default_rules", {"placement": "cart", **rules})
+        assert post("default_rules", {"placement": "cart"}) == site.client.default_rules(placement="cart")
+        assert usual[0] not in listed(post("recommend", quiet | {"placement": "cart"}))
+        post("items", [{"item_id": usual[1], "available": False}])
+        assert usual[1] not in listed(post("recommend", quiet))
+
+    ranked = post("rank", {"candidates": [{"item_id": "b"}, "a"], "timeout": 0, "fallback": True})
+    assert (listed(ranked), ranked["fallback"]) == (["b", "a"], "given")
+    assert post("arm", {"user_id": "u1"}) == {"arm": None}
+    request_id = post("log_list", {"user_id": "u1", "items": ["i1"]})["request_id"]
+    click = {"user_id": "a/b", "item_id": 7, "event_id": "e1", "request_id": request_id}
+    assert [post("events?model=shop", [click])["new"] for _ in range(2)] == [1, 0]
+    post("merge_users", {"visitor": "a/b", "user": "u1", "model": "shop"})
+    assert not site.client.record("u1", 7, event_id="e1", request_id=request_id, model="shop")
+    post("users", [{"user_id": "u1", "plan": "free"}])
+    post("forget", {"user_id": "u1"})
+    assert post("latest", {"user_id": "u1"}) is None
+    assert called == {call.path for call in CALLS}
+
+
+def inlined(part, models):
+    """hypothesis-jsonschema is slow to do this, and to fill long arrays."""
+    if not isinstance(part, dict | list):
+        return part
+    if isinstance(part, list):
+        return [inlined(inner, models) for inner in part]
+    if "$ref" in part:
+        return inlined(models[part["$ref"].rpartition("/")[2]], models)
+    inner = {"anyOf" if key == "oneOf" else key: inlined(value, models) for key, value in part.items()}
+    return inner | ({"maxItems": 2} if part.get("type") == "array" else {})
+
+
+def test_what_the_schema_allows_gets_an_answer_that_it_promises(site, http):
+    document = http.get("/openapi.json").json()
+
+    def try_out(path, body_schema):
+        @settings(
+            max_examples=6,
+            derandomize=True,
+            database=None,
+            deadline=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(from_schema(inlined(body_schema, document["components"]["schemas"])))
+        def send(body):
+            if isinstance(body, dict):
+                body.pop("timeout", None)
+            response = http.post(path, json=body)
+            assert response.status_code in (200, 404, 422), response.text
+            check(response)
+
+        send()
+
+    with in_thread(site.worker):
+        for call in CALLS:
+            try_out(
+                call.path,
+                document["paths"][call.path]["post"]["requestBody"]["content"][JSON["Content-Type"]][
+                    "schema"
+                ],
+            )
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "words"),
+    [
+        ("recommend", b"{", 400, "not JSON"),
+        ("recommend", b"[" * 10_000, 400, "not JSON"),
+        ("recommend", b'{"user_id": "\\ud800"}', 400, "not JSON"),
+        ("recommend", b"[]", 422, "takes a JSON object"),
+        ("recommend", b'{"n": 0}', 422, "n: Input should be greater"),
+        ("recommend", b'{"timeout": NaN}', 422, "timeout"),
+        ("recommend?usr=1", b"{}", 422, "usr"),
+        ("events", b"{}", 422, "takes a JSON array"),
+        ("events", b'[{"user_id": "u1"}]', 422, "events.0.item_id"),
+        ("recommend", b"{}", 503, "Cannot reach Redis"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_error_is_json_that_names_the_cause(http, path, body, status, words):
+    response = http.post(f"/v1/{path}", content=body, headers=JSON)
+    assert response.status_code == status
+    assert words in check(response)["message"]
+
+
+def test_what_is_missing_or_late_has_its_status(site, http):
+    assert http.post("/v1/recommend", json={"model": "other", "timeout": 0}).json()["error"] == "NoRelease"
+    assert http.post("/v1/result", json={"job_id": "none"}).status_code == 404
+    assert http.post("/v1/nothing", json={}).json()["error"] == "NotFound"
+    assert http.get("/v1/recommend").json()["error"] == "MethodNotAllowed"
+    late = http.post("/v1/recommend", json={"timeout": 0})
+    assert (late.status_code, late.json()["error"], late.headers["retry-after"]) == (503, "NoWorker", "1")
+    assert http.post("/v1/recommend", json={"timeout": 0, "fallback": True}).json()["fallback"] == "hot"
+
+
+def test_it_is_ready_only_with_a_worker_and_counts_its_answers(site, http):
+    assert http.get("/healthz").status_code == 200
+    waiting = http.get("/readyz")
+    assert waiting.status_code == 503
+    assert "No worker" in json.dumps(waiting.json()["problems"])
+    with in_thread(site.worker):
+        eventually(lambda: http.get("/readyz").status_code == 200)
+    http.get("/v1/a-user's-id")
+    counts = {
+        (sample.labels["path"], sample.labels["status"]): sample.value
+        for family in text_string_to_metric_families(http.get("/metrics").text)
+        for sample in family.samples
+        if sample.name == "rankq_http_request_seconds_count"
+    }
+    assert counts["/healthz", "200"] == counts["/readyz", "200"] == counts["other", "404"] == 1

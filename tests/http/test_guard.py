@@ -1,0 +1,138 @@
+"""Who is let in, and how much. In process: no socket is opened."""
+
+import asyncio
+
+import fakeredis
+import httpx2
+import pytest
+
+from rankq import AsyncClient, InvalidInput
+from rankq.http import app, guard
+from rankq.http.access import Access
+from rankq.shared.store.keys import Store
+
+KEYS = Access("secret", "second")
+CLICK = [{"user_id": "u1", "item_id": "i1"}]
+JSON = {"Content-Type": "application/json"}
+
+
+class Served:
+    def __init__(self, access=None, **options):
+        server = fakeredis.FakeServer()
+        self.redis = fakeredis.FakeRedis(server=server)
+        client = AsyncClient(fakeredis.FakeAsyncRedis(server=server))
+        made = app.create(access or Access(), Store(self.redis), client, **options)
+        self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(made), base_url="http://localhost:8000")
+
+    def ask(self, method, path, **options):
+        return asyncio.run(self.http.request(method, path, **options))
+
+
+@pytest.mark.parametrize(
+    "given", ["", "Bearer", "Bearer wrong", "Bearer second", "Basic secret", b"Bearer \xe9"]
+)
+def test_only_the_api_key_opens_the_api(given):
+    served, headers = Served(KEYS), {"Authorization": given}
+    for method, path in ("POST", "/v1/events"), ("GET", "/metrics"), ("GET", "/openapi.json"):
+        refused = served.ask(method, path, json=CLICK, headers=headers)
+        assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
+    assert not served.redis.dbsize()
+    assert served.ask("GET", "/healthz", headers=headers).status_code == 200
+    assert served.ask("GET", "/readyz", headers=headers).json() == {"ok": False}
+
+
+def test_with_the_key_any_host_name_will_do():
+    headers = {"Authorization": "bearer secret", "Host": "rankq.example"}
+    assert Served(KEYS).ask("POST", "/v1/events", json=CLICK, headers=headers).json() == {"new": 1}
+
+
+@pytest.mark.parametrize("keys", [(None, "second"), ("same", "same"), ("é", None)])
+def test_keys_that_cannot_work_are_refused(keys):
+    with pytest.raises(InvalidInput, match="RANKQ_API_KEY"):
+        Access(*keys)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://localhost:3000"},
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"},
+        {"Sec-Fetch-Site": "same-site"},
+        {
+            "Host": "rebound.example:8000",
+            "Origin": "http://rebound.example:8000",
+            "Sec-Fetch-Site": "same-origin",
+        },
+        {"Host": "localhost.other.example"},
+        {"Host": ""},
+    ],
+)
+def test_without_a_key_another_sites_page_can_neither_read_nor_write(headers):
+    served = Served()
+    assert served.ask("POST", "/v1/events", json=CLICK, headers=headers).status_code == 403
+    assert served.ask("GET", "/metrics", headers=headers).status_code == 403
+    assert served.ask("POST", "/rules", data={"a": "b"}, headers=headers).status_code == 403
+    assert not served.redis.dbsize()
+
+
+@pytest.mark.parametrize(
+    "kind", ["text/plain", "application/x-www-form-urlencoded", "text/plain; application/json"]
+)
+def test_a_form_is_refused_even_from_a_browser_that_names_no_origin(kind):
+    sent = {"content": b'[{"user_id": "u1", "item_id": "="}]', "headers": {"Content-Type": kind}}
+    assert Served().ask("POST", "/v1/events", **sent).status_code == 415
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1:8000", "[::1]:8000", "[::1]"])
+def test_its_own_pages_may_call_it(host):
+    headers = {"Host": host, "Origin": f"http://{host}"}
+    assert Served().ask("POST", "/v1/events", json=CLICK, headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize(("stated", "most_read"), [({"Content-Length": str(9 << 20)}, 0), ({}, 9)])
+def test_a_large_body_is_not_read(stated, most_read):
+    read = []
+
+    async def megabytes():
+        while True:
+            read.append(1)
+            yield b" " * 2**20
+
+    refused = Served().ask("POST", "/v1/events", content=megabytes(), headers=JSON | stated)
+    assert (refused.status_code, len(read)) == (413, most_read)
+    assert "8 MB" in refused.json()["message"]
+
+
+@pytest.mark.parametrize(("most_requests", "most_bytes"), [(1, 1_000), (10, 120)])
+def test_past_its_limits_it_refuses_at_once_and_recovers(monkeypatch, most_requests, most_bytes):
+    monkeypatch.setattr(guard, "MOST_HELD_BYTES", most_bytes)
+    http = Served(most_requests=most_requests).http
+
+    async def scene():
+        begun, may_end = asyncio.Event(), asyncio.Event()
+
+        async def slowly():
+            yield b"[" + b" " * 100
+            begun.set()
+            await may_end.wait()
+            yield b"]"
+
+        slow = asyncio.create_task(http.post("/v1/events", content=slowly(), headers=JSON))
+        await begun.wait()
+        answers = [await http.post("/v1/events", json=CLICK), await http.get("/healthz")]
+        may_end.set()
+        return [*answers, await slow, await http.post("/v1/events", json=CLICK)]
+
+    assert [answer.status_code for answer in asyncio.run(scene())] == [503, 200, 200, 200]
+
+
+def test_a_body_that_stalls_gives_up_its_place(monkeypatch):
+    monkeypatch.setattr(guard, "BODY_SECONDS", 0.01)
+
+    async def stalled():
+        yield b"["
+        await asyncio.Event().wait()
+
+    assert Served().ask("POST", "/v1/events", content=stalled(), headers=JSON).status_code == 408
