@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakSet
 
 from redis import RedisError
 
@@ -46,6 +47,7 @@ class ReleaseCache:
         self._lineups: dict[str, Lineup] = {}
         self._refused: dict[str, tuple[float, RankqError]] = {}
         self._rates_versions: dict[str, bytes | None] = {}
+        self._renumbered: WeakSet[Recommender | Searcher] = WeakSet()
         self._loading = threading.Lock()
         self._catalogues = threading.Lock()
 
@@ -76,6 +78,7 @@ class ReleaseCache:
             experiment, live = experiments.current(store), releases.live_id(store) or ""
             wanted = arms.releases_needed(live, experiment)
             held = current.by_id if (current := self._lineups.get(model)) else {}
+            held = {name: loaded for name, loaded in held.items() if not self.is_renumbered(loaded)}
             by_id = {name: held.get(name) or self._load(store, name) for name in wanted}
             self._follow_rates(store, by_id, held)
             lineup = self._lineups[model] = Lineup(by_id, live, experiment)
@@ -86,14 +89,21 @@ class ReleaseCache:
     def catch_up(self, model: str, loaded: Loaded, version: int) -> None:
         """Bring a release's catalogue to `version` or beyond."""
         with self._catalogues:
-            if version == loaded.catalogue.version:
-                return
-            numbering = loaded.catalogue.ids
-            changed = catalogue.refresh(self._store.of(model), loaded.catalogue)
-            if loaded.catalogue.ids is not numbering:
-                self._lineups.pop(model, None)
-                raise NoRelease(f"Model {model!r} was deleted while the job ran.")
-            loaded.engine.update(changed)
+            if not self.is_renumbered(loaded):
+                if version == loaded.catalogue.version:
+                    return
+                numbering = loaded.catalogue.ids
+                changed = catalogue.refresh(self._store.of(model), loaded.catalogue)
+                if loaded.catalogue.ids is numbering:
+                    loaded.engine.update(changed)
+                    return
+                self._renumbered.add(loaded.engine)
+            self._lineups.pop(model, None)
+            raise NoRelease(f"Model {model!r} was deleted or restored while the job ran.")
+
+    def is_renumbered(self, loaded: Loaded) -> bool:
+        """Whether its model was deleted or restored since it was loaded, so that it must be loaded again."""
+        return loaded.engine in self._renumbered
 
     def hold(self) -> None:
         """Keep the trainer from pruning what is in use."""

@@ -44,7 +44,11 @@ class Scorer:
             groups[request.model, release_id, label, type(routed)][place] = routed
         for (model, release_id, label, _), group in groups.items():
             loaded = lineups[model].by_id[release_id]
-            for place, answer in zip(group, self._isolated(loaded, [*group.values()]), strict=True):
+            answers = self._isolated(loaded, [*group.values()])
+            if self.releases.is_renumbered(loaded):
+                outcomes.update(zip(group, self.score([requests[place] for place in group]), strict=True))
+                continue
+            for place, answer in zip(group, answers, strict=True):
                 outcomes[place] = (
                     answer
                     if isinstance(answer, Exception)

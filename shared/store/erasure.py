@@ -27,6 +27,9 @@ _MOVE = (
     + """
 if not is_as_read(ARGV[1], ARGV[2]) or (#ARGV > 2 and not change(3)) then return 0 end
 remove(ARGV[1], 6)
+for _, moved in ipairs(redis.call('SMEMBERS', KEYS[#KEYS])) do
+  redis.call('RPUSHX', moved, ARGV[1], ARGV[3] or ARGV[1])
+end
 return 1
 """
 )
@@ -73,7 +76,7 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         users.update(store, {user_id: orjson.loads(text)}, overwrite=False)
     impressions.move(store, visitor_id, user_id)
     contexts.move(store, visitor_id, user_id)
-    keys = *appending.change_keys(store), *_keys_of(store, visitor_id)
+    keys = *appending.change_keys(store), *_keys_of(store, visitor_id), watchers_key(store)
     moved = False
     while not moved:
         blob = store.redis.hget(histories.key(store), visitor_id) or b""
@@ -82,6 +85,11 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         moved = store.run(_MOVE, len(keys), *keys, visitor_id, header, *changes)
     lists.forget(store, visitor_id)
     log.note_merge(store, visitor_id, user_id)
+
+
+def watchers_key(store: Store) -> str:
+    """A set with a list for each running backup, to which a merge adds its two users."""
+    return store.key("backup", "watchers")
 
 
 def _link(store: Store, visitor_id: str, user_id: str) -> None:

@@ -10,6 +10,7 @@ from rankq.shared.contract.errors import StorageError
 from rankq.shared.store.keys import Store
 
 FORMAT = 2
+RESTORING = 1_000  # in place of the format, while a restore swaps the model's keys
 
 
 def names(store: Store) -> list[str]:
@@ -35,6 +36,10 @@ def admit(store: Store) -> None:
 def check_format(store: Store) -> bool:
     """Migrate an older rankq's data, and refuse a newer one's. Returns whether the model exists."""
     stored = store.redis.hget(_formats_key(store), store.model)
+    if stored == b"%d" % RESTORING:
+        raise StorageError(
+            f"Model {store.model} is being restored. If `rankq restore` was stopped, run it again."
+        )
     if stored is not None and int(stored) > FORMAT:
         raise StorageError(
             f"Model {store.model} is stored in format {int(stored)}, and this rankq reads format {FORMAT}. "

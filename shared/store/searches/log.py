@@ -77,7 +77,11 @@ def tidy(store: Store) -> None:
 
 
 def forget(store: Store, user_id: str) -> None:
-    while store.run(_FORGET, 0, prefix(store), tombstones.member(user_id)):
+    forget_pseudonym(store, tombstones.member(user_id))
+
+
+def forget_pseudonym(store: Store, member: str) -> None:
+    while store.run(_FORGET, 0, prefix(store), member):
         pass
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from rankq.cli import (
+    backup,
     data,
     demo,
     evaluate,
@@ -65,6 +66,8 @@ app.command("rollback")(releases.rollback)
 app.command("metrics")(metrics.metrics)
 app.add_typer(experiment.app, name="experiment")
 app.command("export")(data.export)
+app.command("backup")(backup.backup)
+app.command("restore")(backup.restore)
 app.command("delete")(data.delete)
 
 

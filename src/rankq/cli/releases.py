@@ -1,6 +1,7 @@
 """`rankq releases` and `rankq rollback`."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from rankq.cli.common import Json, Model, err, open_store, out, printable
 from rankq.cli.evaluation_tables import print_evaluation, print_table
 from rankq.cli.recommend import renew_stored_lists
+from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rankq.shared.store.keys import Store
@@ -21,6 +23,12 @@ def releases(
     resume: Annotated[
         bool, typer.Option("--resume", help="After a rollback, let trainings go live again.")
     ] = False,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the named release, or the live one, to a file.")
+    ] = None,
+    load: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Store a saved release, without making it live.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the stored releases with their figures."""
@@ -28,13 +36,19 @@ def releases(
     from rankq.trainer.evaluation.results import Evaluation
     from rankq.workflows import releasing
 
+    if load and (save or release):
+        raise InvalidInput("--load takes neither --save nor a release's id.")
     store = open_store(model)
     if promote:
         releasing.promote(store, promote)
         announce_live(store, promote)
     if resume:
         releasing.resume(store)
-    if not release:
+    if save:
+        _save(store, release, save)
+    elif load:
+        _load(store, load)
+    elif not release:
         _print_listing(store, as_json)
     elif as_json:
         out.print_json(data=stored.get(store, release).evaluation, highlight=False, ensure_ascii=True)
@@ -86,6 +100,23 @@ def warn_if_rolled_back(store: "Store") -> None:
 
     if stored.is_rolled_back(store):
         err.print(releasing.ON_HOLD, soft_wrap=True)
+
+
+def _save(store: "Store", release_id: str | None, path: Path) -> None:
+    from rankq.shared.store.backup import release_files
+
+    release_id = release_files.save(store, release_id, path)
+    out.print(printable(f"Saved release {release_id} to {path}."), soft_wrap=True)
+
+
+def _load(store: "Store", path: Path) -> None:
+    from rankq.shared.store.backup import release_files
+    from rankq.shared.store.releases import releases as stored
+
+    release_id = release_files.load(store, path).id
+    announce_candidate(store, release_id, stored.manifest(store, release_id).objection)
+    model = "" if store.model == "default" else f" --model {store.model}"
+    out.print(f"Or make it live with `rankq releases --promote {release_id}{model}`.", soft_wrap=True)
 
 
 def _print_listing(store: "Store", as_json: bool) -> None:

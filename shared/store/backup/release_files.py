@@ -1,0 +1,37 @@
+"""One release as a file. A release names items and types by id, so it suits any Redis."""
+
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.release import AnyRelease
+from rankq.shared.store import models
+from rankq.shared.store.backup import file
+from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import chunks, origins, releases
+
+
+def save(store: Store, release_id: str | None, path: Path) -> str:
+    """By default the live release. Returns its id."""
+    release = releases.get(store, release_id) if release_id else releases.live(store)
+    listed, options = releases.manifest(store, release.id), origins.of(store, release.id).options
+    with file.writing(path, "release") as writer:
+        writer.write([[orjson.dumps([listed.format, listed.objection, options])]])
+        writer.write([chunk] for chunk in chunks.split(release))
+    return release.id
+
+
+def load(store: Store, path: Path) -> AnyRelease:
+    """It gets a new id, and is not made live."""
+    with file.reading(path, "release") as blocks:
+        release_format, objection, options = orjson.loads(next(blocks)[0][0])
+        if release_format > releases.FORMAT:
+            raise InvalidInput(f"{path} was made by a newer rankq. Upgrade rankq.")
+        data = b"".join(chunk for block in blocks for (chunk,) in block)
+    release = chunks.join(np.frombuffer(data, np.uint8), "")
+    models.admit(store)
+    release = releases.put(store, release, objection)
+    origins.record(store, release.id, origins.Origin(release.id, options))
+    return release

@@ -1,0 +1,115 @@
+"""Users' events for a backup: each user's as of one moment, and a merge either whole or not at all."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import orjson
+
+from rankq.shared.contract.errors import StorageError
+from rankq.shared.store import erasure, event_records
+from rankq.shared.store.backup import commands
+from rankq.shared.store.backup.commands import command, paged
+from rankq.shared.store.backup.file import Record
+from rankq.shared.store.events import histories, impressions, users
+from rankq.shared.store.keys import Store
+
+_USERS_AT_ONCE = 200  # each of up to 30 KB
+_CHUNKS_AT_ONCE = 50
+_WATCH_SECONDS = 600
+
+# Both lists only grow, so their lengths are enough to read them later as they were.
+_READ = """
+local found = {}
+for i = 3, #ARGV do
+  local user = ARGV[i]
+  found[i - 2] = {
+    redis.call('HGET', KEYS[1], user) or '', redis.call('HGET', KEYS[2], user) or '',
+    redis.call('LLEN', ARGV[1] .. user), redis.call('LLEN', ARGV[2] .. user)}
+end
+return found
+"""
+_WATCH = f"""
+redis.call('DEL', KEYS[2])  -- a write, after which a full Redis lets the script go on
+redis.call('RPUSH', KEYS[2], '')
+redis.call('SADD', KEYS[1], KEYS[2])
+for _, key in ipairs(KEYS) do redis.call('EXPIRE', key, {_WATCH_SECONDS}) end
+"""
+
+
+class MergeWatch:
+    """A list to which each merge adds its two users. A scan alone could miss the events in both places."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._read = store, 1
+        self.keys = erasure.watchers_key(store), store.key("backup", secrets.token_hex(8))
+
+    def keep(self) -> None:
+        if not all(self._store.redis.expire(key, _WATCH_SECONDS) for key in self.keys):
+            raise StorageError(
+                f"The backup of model {self._store.model} stalled or lost its keys. Try again."
+            )
+
+    def news(self) -> list[str]:
+        moved = self._store.redis.lrange(self.keys[1], self._read, self._read + _USERS_AT_ONCE - 1)
+        self._read += len(moved)
+        self.keep()
+        return [user_id.decode() for user_id in dict.fromkeys(moved)]
+
+
+@contextmanager
+def watching_merges(store: Store) -> Iterator[MergeWatch]:
+    watch = MergeWatch(store)
+    store.run(_WATCH, 2, *watch.keys)
+    try:
+        yield watch
+    finally:
+        store.redis.srem(*watch.keys)
+        store.redis.unlink(watch.keys[1])
+
+
+def everyone(store: Store, watch: MergeWatch) -> Iterator[Record]:
+    """Users' attributes and impressions must have been copied under the same watch."""
+    for page in paged(store.redis.hscan_iter(histories.key(store), count=_USERS_AT_ONCE), _USERS_AT_ONCE):
+        watch.keep()
+        yield from _events_of(store, [user_id.decode() for user_id, _ in page])
+    while user_ids := watch.news():
+        yield from _again(store, user_ids)
+
+
+def _again(store: Store, user_ids: list[str]) -> Iterator[Record]:
+    for key in histories.key(store), histories.older_key(store), users.key(store):
+        yield command("HDEL", key, *user_ids)
+    for user_id, fields in zip(user_ids, store.redis.hmget(users.key(store), user_ids), strict=True):
+        for key_of in histories.archive_key, histories.references_key, impressions.key:
+            yield command("UNLINK", key_of(store, user_id))
+        if fields:
+            yield command("HSET", users.key(store), user_id, fields)
+    yield from commands.of_keys(store, [impressions.key(store, user_id) for user_id in user_ids])
+    yield from _events_of(store, user_ids)
+
+
+def _events_of(store: Store, user_ids: Sequence[str]) -> Iterator[Record]:
+    hashes = histories.key(store), histories.older_key(store)
+    archives, references = histories.archive_key(store, ""), histories.references_key(store, "")
+    found = dict(zip(user_ids, store.run(_READ, 2, *hashes, archives, references, *user_ids), strict=True))
+    for column, key in enumerate(hashes):
+        if fields := [part for user, row in found.items() if row[column] for part in (user, row[column])]:
+            yield command("HSET", key, *fields)
+    for user_id, (_, _, chunks, entries) in found.items():
+        if chunks:
+            yield command("UNLINK", archives + user_id)  # HSCAN may give a user twice
+            for page in commands.list_pages(store, archives + user_id, chunks, _CHUNKS_AT_ONCE):
+                yield command("RPUSH", archives + user_id, *page)
+        if entries:
+            yield command("UNLINK", references + user_id)
+            for page in commands.list_pages(store, references + user_id, entries):
+                yield command("RPUSH", references + user_id, *page)
+                yield from _claims(store, page)
+
+
+def _claims(store: Store, references: list[bytes]) -> Iterator[Record]:
+    """An id is in use just if its event is in the backup, so events can be sent again after a restore."""
+    for reference in references:
+        if event_id := orjson.loads(reference[event_records.SIZE :])[0]:
+            yield command("SADD", *histories.event_id_entry(store, event_id))

@@ -1,0 +1,36 @@
+"""`rankq backup` and `rankq restore`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rankq.cli.common import open_store, out, printable
+
+
+def backup(file: Annotated[Path, typer.Argument(help="It replaces only an earlier backup.")]) -> None:
+    """Write every model to one file. Workers and apps can keep running."""
+    from rankq.shared.store.backup import saving
+
+    names = saving.save(open_store(), file)
+    size = file.stat().st_size / 1e6
+    out.print(printable(f"Saved {_models(names)} to {file} ({size:,.1f} MB)."), soft_wrap=True)
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file from `rankq backup`.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace models of the same names, and lose their newer data.")
+    ] = False,
+) -> None:
+    """Bring back the models of a backup. Users who were forgotten since stay forgotten."""
+    from rankq.shared.store.backup import restoring
+
+    contents = restoring.restore(open_store(), file, replace)
+    made = datetime.fromtimestamp(contents.made, UTC)
+    out.print(printable(f"Restored {_models(contents.models)} as of {made:%F %R} UTC."), soft_wrap=True)
+
+
+def _models(names: list[str]) -> str:
+    return f"model{'s' * (len(names) > 1)} {', '.join(names)}" if names else "the record of who was forgotten"
