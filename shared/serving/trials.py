@@ -20,6 +20,7 @@ SHORTEST_LIST = 5
 BIT = RULE_BITS["trial"]
 _POSITION = 4
 _SAMPLED = 12  # items of the pool that a list chooses from, besides those that its channels recall
+_BY_LOT, _MOST_BY_LOT = 0.04, 0.2  # of the share, for each item and for all: some fit nobody's history
 _KNOWN = 5  # training events, with which an item needs no trial
 _NEW_SECONDS = 14 * 86_400
 _MOST_WAITING = 5_000
@@ -116,11 +117,15 @@ def promote(members: Bytes, draws: Draws, candidates: Candidates, fit: Floats, s
         for row in range(offsets[q], offsets[q + 1]):
             if scores[row] > top[0, -1]:
                 insert_top_k(top_rows[0], top[0], row, scores[row])
-        chosen, merit = -1, -1.0
+        chosen, merit, drawn, best_luck, waiting = -1, -1.0, -1, -1.0, 0
         for row in range(offsets[q], offsets[q + 1]):
             if scores[row] < top[0, -1] and fit[row] >= 0 and contains(members, items[row]):
-                own = (fit[row] + 0.01) * (1 + _uniform(draws.seed[q], _SAMPLED + 1 + items[row]))
+                luck, waiting = _uniform(draws.seed[q], _SAMPLED + 1 + items[row]), waiting + 1
+                own = (fit[row] + 0.01) * (1 + luck)
                 chosen, merit = (row, own) if own > merit else (chosen, merit)
-        # An item that fits nobody still gets a few lists, and a share of 1 means every list.
-        if chosen >= 0 and draw < share * max(fit[chosen] ** 4, share**2, 0.04):
-            scores[chosen], channels[chosen] = (top[0, -2] + top[0, -1]) / 2, channels[chosen] | BIT
+                drawn, best_luck = (row, luck) if luck > best_luck else (drawn, best_luck)
+        if draw < share * min(_BY_LOT * waiting, _MOST_BY_LOT):
+            chosen = drawn
+        elif chosen < 0 or draw >= share * max(fit[chosen] ** 4, share**2):  # a share of 1 is every list
+            continue
+        scores[chosen], channels[chosen] = (top[0, -2] + top[0, -1]) / 2, channels[chosen] | BIT

@@ -76,3 +76,11 @@ def test_an_item_that_fails_loses_its_place_and_one_that_wins_is_found(shop):
     assert figures.found[0] == "new1"
     assert "new0" not in figures.found
     assert figures.impressions > figures.wins > 10
+
+
+def test_an_item_that_is_like_nothing_else_is_tried_beside_those_that_fit(shop):
+    odd = [{"item_id": f"odd{n}", "title": f"Zither{n}"} for n in range(2)]
+    shop.client.put_items([*odd, *({"item_id": f"fit{n}", "tags": ["tea", "coffee"]} for n in range(3))])
+    visitors = [f"v{n}" for n in range(600)]
+    shown = {item for listed in shop.look_up(visitors, events=[{"item_id": "i0"}]) for item in listed}
+    assert {"odd0", "odd1"} <= shown
