@@ -36,7 +36,7 @@ class RecordCalls(BaseClient):
         """Returns how many were new."""
         from rankq.shared.store.events.events import record
 
-        checked = [Event.checked(event) for event in checks.many(events)]
+        checked = checks.each(Event, events)
         with self._using(model) as store:
             return record(store, checked)
 
@@ -44,12 +44,12 @@ class RecordCalls(BaseClient):
         """A field that is not given stays as it is, and None removes one."""
         from rankq.shared.store.items import catalogue
 
-        checked = [Item.checked(item) for item in checks.many(items)]
+        checked = checks.each(Item, items)
         with self._using(model) as store:
             catalogue.put_items(store, checked)
 
     def put_users(self, users: Iterable[User | Fields], *, model: str | None = None) -> None:
-        checked = [User.checked(user) for user in checks.many(users)]
+        checked = checks.each(User, users)
         with self._using(model) as store:
             put_users(store, checked)
 
