@@ -52,7 +52,7 @@ class Scorer:
                 outcomes[place] = (
                     answer
                     if isinstance(answer, Exception)
-                    else Answered(_as_ruled(requests[place], loaded), label, answer)
+                    else Answered(_as_ruled(requests[place], loaded, lineups[model], label), label, answer)
                 )
         return [outcomes[place] for place in range(len(requests))]
 
@@ -87,8 +87,10 @@ class Scorer:
         return engine.answer(cast(list[ScoreRequest | SimilarRequest], requests), histories, time.time())
 
 
-def _as_ruled(request: Request, loaded: Loaded) -> Request:
-    """A list that a placement's own rules shaped is not plain, and must not become the stored list."""
-    if request.placement in loaded.catalogue.placement_rules() and isinstance(request, ScoreRequest):
+def _as_ruled(request: Request, loaded: Loaded, lineup: Lineup, label: str) -> Request:
+    """A list that a placement's own rules or arm shaped is not plain, and must not become the stored list."""
+    is_tried = label != lineup.live and lineup.experiment and lineup.experiment.placement
+    is_shaped = is_tried or request.placement in loaded.catalogue.placement_rules()
+    if is_shaped and isinstance(request, ScoreRequest):
         return request if request.has_rules() else request.model_copy(update={"use_defaults": True})
     return request

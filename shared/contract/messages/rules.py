@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 from math import inf
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
@@ -117,7 +117,16 @@ class Boost(Message):
 ANY_NUMBER = Range.model_construct(min=-inf)
 
 
+class TriedRules(NamedTuple):
+    """An experiment's, which lie over the default rules of its placement, or else of the model."""
+
+    placement: str | None
+    stated: bytes  # JSON
+
+
 class Rules(Message):
+    tried: ClassVar[TriedRules | None] = None  # no caller can give it: routing sets it on a copy
+
     exclude: list[Id] | None = Field(None, max_length=MOST_LISTED)
     exclude_seen: bool | Types | None = Field(None, union_mode="left_to_right")
     require_tags: Tags | None = None

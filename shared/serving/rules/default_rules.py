@@ -7,11 +7,12 @@ from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import PLACEMENTS, Catalogue
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.requests import Request
-from rankq.shared.contract.messages.rules import Not, Rules
-from rankq.shared.serving.rules.planning import Planner
+from rankq.shared.contract.messages.rules import Not, Range, Rules, Value
+from rankq.shared.serving.rules.planning import Planner, laid_over
 from rankq.shared.store import lists
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import experiments
 
 
 def get(store: Store, placement: str | None = None) -> dict[str, Any]:
@@ -35,6 +36,27 @@ def put(store: Store, fields: Rules | Mapping[str, Any], placement: str | None =
     catalogue.set_default_rules(store, stated, _checked(placement))
 
 
+def add(store: Store, fields: Mapping[str, Any], placement: str | None = None) -> None:
+    """Store rules that were tried over these defaults, so that they give the same lists."""
+    upper, lower = Rules.checked(fields), Rules.checked(get(store, placement))
+    joined = {name: laid_over(name, rule, getattr(lower, name)) for name, rule in upper}
+    ours, theirs = upper.filters or {}, lower.filters or {}
+    for name in ours.keys() & theirs.keys():
+        if isinstance(ours[name], Not) or isinstance(theirs[name], Not):
+            joined["filters"][name] = {"not": _barred(name, ours[name]) + _barred(name, theirs[name])}
+    put(store, joined, placement)
+
+
+def _barred(name: str, condition: object) -> list[Value]:
+    """A `not` adds up with any filter, but one filter can state that only for two that bar values."""
+    if not isinstance(condition, Not) or isinstance(condition.condition, Range):
+        raise InvalidInput(
+            f"The default filter on {name!r} and the tried one cannot be joined. "
+            "Set the rules with `rankq rules`, then run `rankq experiment stop`."
+        )
+    return condition.condition if isinstance(condition.condition, list) else [condition.condition]
+
+
 def check(store: Store, rules: Rules) -> None:
     """As a worker checks a request's. It reads the whole catalogue if the rules name an attribute."""
     if any(rules.named_attributes()):
@@ -43,13 +65,20 @@ def check(store: Store, rules: Rules) -> None:
 
 def warnings(store: Store) -> list[str]:
     """One for each attribute that the stored rules name and that the last item has lost since."""
-    stored = {placement: Rules.checked(own) for placement, own in by_placement(store).items()}
-    if not any(any(rules.named_attributes()) for rules in stored.values()):
+    stored = [
+        (f", placement {placement!r}" if placement else "", Rules.checked(own), "rules")
+        for placement, own in by_placement(store).items()
+    ]
+    if (experiment := experiments.current(store)) and experiment.rules:
+        stored.append(
+            (", the experiment's arm `rules`", Rules.checked(experiment.rules), "experiment status")
+        )
+    if not any(any(rules.named_attributes()) for _, rules, _ in stored):
         return []
     planner = _planner(store)
     return [
-        f"Model {store.model}{f', placement {placement!r}' if placement else ''}: {loss}. See `rankq rules`."
-        for placement, rules in stored.items()
+        f"Model {store.model}{whose}: {loss}. See `rankq {command}`."
+        for whose, rules, command in stored
         for loss in _losses(planner, rules)
     ]
 

@@ -1,9 +1,9 @@
 """Turns a request's rules, over its placement's and its model's, into item sets and columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rankq.shared.catalogue.attributes import Attributes, Labels, Scale
 from rankq.shared.catalogue.item_index import ItemIndex
 from rankq.shared.catalogue.items import PLACEMENTS
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest
-from rankq.shared.contract.messages.rules import ANY_NUMBER, Boost, Not, Rules
+from rankq.shared.contract.messages.rules import ANY_NUMBER, Boost, Not, Rules, TriedRules
 from rankq.shared.numeric.arrays import Array, Bytes, Ints
 
 _FAVOURED = 0.1  # the share of items, highest first, that a boost by an attribute looks among
@@ -58,19 +58,22 @@ class Plan:
         return bool(self.boosts or self.pins or self.caps or self.max_repeats or self.variety)
 
     def over(self, defaults: "Plan") -> "Plan":
-        """Rules add up. Of two on the same attribute or pinned item, the upper one holds."""
         filtered = {own.subject for own in self.filters if own.replaceable}
         kept = [other for other in defaults.filters if not other.replaceable or other.subject not in filtered]
-        return Plan(
-            defaults.exclude_seen if self.exclude_seen is None else self.exclude_seen,
-            self.filters + kept,
-            self.boosts + defaults.boosts,
-            self.pins | defaults.pins | self.pins,  # the request's first, since they win a shared position
-            defaults.caps | self.caps,
-            defaults.trials if self.trials is None else self.trials,
-            defaults.max_repeats if self.max_repeats is None else self.max_repeats,
-            defaults.variety if self.variety is None else self.variety,
-        )
+        rules = {name: laid_over(name, getattr(self, name), getattr(defaults, name)) for name in _LAYERED}
+        return Plan(filters=self.filters + kept, **rules)
+
+
+_LAYERED = [field.name for field in fields(Plan) if field.name != "filters"]
+
+
+def laid_over(name: str, upper: Any, lower: Any) -> Any:
+    """One rule of two layers. Rules add up. Of two on one attribute or pinned item, the upper holds."""
+    if upper is None:
+        return lower
+    if isinstance(upper, dict) and lower:
+        return upper | lower | upper  # the upper pins come first, since they win a shared position
+    return upper + lower if isinstance(upper, list) and lower and name != "exclude_seen" else upper
 
 
 NO_RULES = Plan(None, [], [], {}, {})
@@ -80,7 +83,7 @@ class Planner:
     def __init__(self, index: ItemIndex) -> None:
         self._index = index
         self.attributes = Attributes(index)
-        self._defaults: dict[str | None, Plan] = {}  # by placement
+        self._defaults: dict[tuple[str | None, TriedRules | None], Plan] = {}  # by placement and arm
 
     def update(self, indexes: Sequence[int]) -> None:
         """Call it after any change to the catalogue, with the items whose fields changed."""
@@ -96,7 +99,7 @@ class Planner:
     def plan(self, rules: ScoreRequest | SimilarRequest, candidates: list[str] | None) -> Plan:
         defaults = NO_RULES
         if rules.use_defaults is not False:
-            defaults = self._defaults.get(rules.placement) or self.defaults(rules.placement)
+            defaults = self.defaults(rules.placement, rules.tried)
         if isinstance(rules, ScoreRequest) and rules.kind == "again":  # all of it is repeats
             defaults = replace(defaults, exclude_seen=False, max_repeats=None)
         if candidates is None and not rules.has_rules():
@@ -106,15 +109,26 @@ class Planner:
             plan.filters.append(self._listing("candidates", candidates, keeps=True))
         return plan if defaults is NO_RULES else plan.over(defaults)
 
-    def defaults(self, placement: str | None) -> Plan:
+    def defaults(self, placement: str | None, tried: TriedRules | None = None) -> Plan:
         """Only a placement with rules is remembered, since a request may make any name up."""
-        catalogue, known = self._index.catalogue, self._defaults
-        if None not in known:
-            own = {name: rule for name, rule in catalogue.default_rules.items() if name != PLACEMENTS}
-            known[None] = self._resolve(Rules.checked(own)) if own else NO_RULES
-        if placement and placement not in known and (stated := catalogue.placement_rules().get(placement)):
-            known[placement] = self._resolve(Rules.checked(stated)).over(known[None])
-        return known.get(placement) or known[None]
+        if known := self._defaults.get((placement, tried)):
+            return known
+        catalogue, is_tried = self._index.catalogue, tried and tried.placement == placement
+        if placement is None:
+            plan, stated = (
+                NO_RULES,
+                {k: rule for k, rule in catalogue.default_rules.items() if k != PLACEMENTS},
+            )
+        else:
+            plan, stated = self.defaults(None, tried), catalogue.placement_rules().get(placement, {})
+            if not stated and not is_tried:
+                return plan
+        if stated:
+            plan = self._resolve(Rules.checked(stated)).over(plan)
+        if tried and is_tried:
+            plan = self._resolve(Rules.model_validate_json(tried.stated)).over(plan)
+        self._defaults[placement, tried] = plan
+        return plan
 
     def _resolve(self, rules: Rules) -> Plan:
         matching, labels = self.attributes.matching, self.attributes.labels

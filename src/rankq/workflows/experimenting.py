@@ -7,7 +7,7 @@ from rankq.shared.contract.messages.fields import Message, Placement
 from rankq.shared.contract.messages.rules import Rules
 from rankq.shared.serving.rules import default_rules
 from rankq.shared.store.keys import Store
-from rankq.shared.store.releases import arms, experiments, releases
+from rankq.shared.store.releases import experiments, releases
 from rankq.shared.store.releases.experiments import Experiment, Metric
 from rankq.shared.store.releases.labels import APP, LIVE, NAMED_ARMS, POPULAR, RULES
 from rankq.workflows import releasing
@@ -76,15 +76,7 @@ def promote(store: Store, control: bool = False) -> tuple[Experiment, str]:
     if arm in _ADOPTED_IN_THE_APP:
         raise InvalidInput(_ADOPTED_IN_THE_APP[arm])
     if arm == RULES:
-        before = Rules.checked(default_rules.get(store, experiment.placement))
-        tried = Rules.checked(experiment.rules or {})
-        if clashing := arms.clashing_filters(tried, before):
-            raise InvalidInput(
-                f"The default filter on {clashing[0]!r} and the tried one cannot be joined. "
-                "Set the rules with `rankq rules`, then run `rankq experiment stop`."
-            )
-        adopted = arms.laid_over(tried, before)
-        default_rules.put(store, adopted.model_dump(mode="json", exclude_none=True), experiment.placement)
+        default_rules.add(store, experiment.rules or {}, experiment.placement)
     elif arm != LIVE:
         releasing.promote(store, arm)
     experiments.stop(store, "promoted")
