@@ -103,10 +103,12 @@ def _credit(trail: Trail, row: int, new: Purchase, window: float) -> Iterator[Cr
 
 def _is_reported_again(old: Purchase, new: Purchase) -> bool:
     """`record` logs an event without a request id only if it is new."""
-    if (old.refund, old.order, old.event) != (new.refund, new.order, new.event):
+    if old.refund != new.refund:
         return False
-    if new.order or new.event:
-        return (old.value, old.quantity) == (new.value, new.quantity)
+    if ids := [pair for pair in ((old.order, new.order), (old.event, new.event)) if any(pair)]:
+        # One report may lack an id that the other has, as when a day's file repeats what was recorded.
+        agree = [ours == theirs for ours, theirs in ids if ours and theirs]
+        return any(agree) and all(agree) and (old.value, old.quantity) == (new.value, new.quantity)
     if old.inferred != new.inferred:
         return old.value == new.value and abs(old.time - new.time) <= _SAME_PURCHASE_SECONDS
     return not new.inferred and old.request == new.request and (not new.refund or old.value == new.value)

@@ -54,6 +54,14 @@ def test_a_purchase_that_is_reported_again_counts_once_and_another_order_counts_
     assert earned(store)["home"] == (2, 10)
 
 
+def test_one_shared_id_makes_a_repeat_unless_the_other_differs(store, clicked):
+    clicked("a", 100, value=5, order_id="o1"), clicked("a", 200, value=5, order_id="o1", event_id="e1")
+    assert earned(store)["home"] == (1, 5)
+    for line in "e2", "e3":
+        clicked("a", 300, value=7, order_id="o2", event_id=line)
+    assert earned(store)["home"] == (3, 19)
+
+
 @pytest.mark.parametrize(
     ("refund", "left"),
     [
