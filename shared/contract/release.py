@@ -23,6 +23,15 @@ class HoldOutRecord(BaseModel):
     timed: bool = False
 
 
+class ShelfHeads(BaseModel):
+    """The first available items of the shelves that are the same for everyone, for a fallback."""
+
+    trending: list[str] = []
+    new: list[str] = []  # hottest first
+    first_seen: list[float | None] = []  # of each in `new`
+    items: int = 0  # in the catalogue at training
+
+
 class EventSettings(_Settings):
     """Of a release trained on events. It ranks by `blend` if it has one, and otherwise by its trees."""
 
@@ -30,6 +39,7 @@ class EventSettings(_Settings):
 
     items: list[str] = []  # by index, hottest first
     hot: list[str] = []  # the available ones that a fallback may give
+    heads: ShelfHeads = ShelfHeads()
     signals: list[str] = []
     grading: Grading = Grading({}, {})
     exclude_seen: bool = False  # where no rule says

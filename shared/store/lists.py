@@ -1,10 +1,11 @@
-"""Each user's stored list, which `latest` reads, and the hot list that fallbacks end on."""
+"""Each user's stored list, which `latest` reads, and the release's lists that fallbacks end on."""
 
 import zlib
 from typing import Any, NamedTuple
 
 import orjson
 
+from rankq.shared.contract.release import ShelfHeads
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
@@ -43,6 +44,10 @@ def hot(store: Store) -> list[str]:
     """The live release's hottest items. Making a release live writes them."""
     item_ids: list[str] = orjson.loads(store.redis.get(store.key("hot")) or "[]")
     return item_ids
+
+
+def heads(store: Store, release_id: str) -> ShelfHeads:
+    return ShelfHeads.model_validate_json(store.redis.get(store.key("release", release_id, "heads")) or "{}")
 
 
 def default_rules(store: Store) -> dict[str, Any]:

@@ -111,6 +111,9 @@ class Numbering(NamedTuple):
             if len(page) < _PAGE:
                 return names
 
+    def count(self, store: Store) -> int:
+        return int(store.redis.llen(store.key(self.name, "names")))
+
     def names_of(self, store: Store, numbers: Sequence[int]) -> list[str]:
         """Of numbers that were assigned."""
         pipe = store.redis.pipeline(transaction=False)

@@ -1,8 +1,10 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from rankq import Client, InvalidInput, NoRelease, SimilarRequest, StorageError
+from rankq.shared.signals.shelves.tables import heads
 from tests.support.site import ids
 
 
@@ -110,6 +112,27 @@ def test_the_fallback_for_similar_items_is_the_hot_list_without_the_item(site, t
     first, *others = trained.release.settings.hot
     result = site.client.similar(first, timeout=0, fallback=True)
     assert (result.fallback, ids(result)) == ("hot", others[:10])
+
+
+def test_the_fallback_for_new_items_is_a_workers_list_with_items_added_since(site):
+    site.client.put_items([{"item_id": "old stock", "created_at": 1}, {"item_id": "fresh", "title": "Tea"}])
+    site.client.record("u2", "made up")
+    for fields in {"n": 100}, {"filters": {"price": {"max": 30}}}:
+        assert ids(fallback(site, kind="new", **fields)) == ids(
+            site.answer({"user_id": "u1", "kind": "new", **fields})
+        )
+    assert ids(fallback(site, kind="new"))[0] == "fresh"
+
+
+def test_the_fallback_for_trending_items_starts_with_those_that_rise(site, trained):
+    settings, arrays = trained.release.settings, dict(trained.release.arrays)
+    scores = arrays["shelf:trending/scores"] = np.zeros(len(settings.items), np.float32)
+    scores[[70, 40]] = 2, 1
+    made = heads(arrays, settings.items, [{}] * len(scores))
+    trained.publish(site.store, trained.release.with_settings(heads=made))
+    result = fallback(site, None, kind="trending", n=3)
+    assert ids(result) == [settings.items[70], settings.items[40], settings.hot[0]]
+    assert [item.channels for item in result.items] == [["trending"], ["trending"], ["hot"]]
 
 
 def test_a_fallback_tells_a_wrong_attribute_from_a_rare_one(site):

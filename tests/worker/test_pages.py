@@ -34,6 +34,12 @@ def test_the_fallback_fills_and_logs_each_shelf(site):
     assert {result.fallback for result in results} == {"hot"}
 
 
+def test_a_fallback_page_with_a_bad_shelf_logs_nothing(site):
+    with pytest.raises(InvalidInput, match="Unknown attribute"):
+        site.client.page("u1", [{}, {"caps": {"no": 1}}], timeout=0, fallback=True)
+    assert not site.logged()
+
+
 def test_pages_and_lists_share_a_batch_and_a_bad_shelf_fails_its_page_alone(site):
     def page(user_id, *shelves):
         return site.queue.enqueue(PAGE, {"user_id": user_id, "shelves": [*shelves]})

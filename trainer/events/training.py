@@ -15,6 +15,7 @@ from rankq.shared.contract.history import NO_TIME
 from rankq.shared.contract.messages.fields import MOST_RESULTS
 from rankq.shared.contract.release import EventRelease, Release
 from rankq.shared.signals.registry import channel_types
+from rankq.shared.signals.shelves.tables import heads
 from rankq.shared.store.events import contexts, events, users
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
@@ -106,8 +107,10 @@ def fit_and_choose(log: Log, tables: Tables, options: TrainOptions, report: Repo
 def release_of(log: Log, tables: Tables, choice: Choice) -> EventRelease:
     hottest_first = np.argsort(tables.index_of).tolist()
     available = (item for item in hottest_first if log.item_fields[item].get("available") is not False)
+    item_ids = [log.item_ids[item] for item in hottest_first]
     settings = {
-        "items": [log.item_ids[item] for item in hottest_first],
+        "items": item_ids,
+        "heads": heads(tables.shelves or {}, item_ids, [log.item_fields[item] for item in hottest_first]),
         "hot": [log.item_ids[item] for item, _ in zip(available, range(MOST_RESULTS), strict=False)],
         "signals": [signal.name for signal in tables.snapshot.signals],
         "grading": log.grading,

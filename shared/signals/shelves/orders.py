@@ -9,6 +9,7 @@ from rankq.shared.numeric.arrays import Array, Floats, Ints, Times
 from rankq.shared.signals.channels.hot import Hot
 from rankq.shared.signals.kit.per_item import first_eligible
 from rankq.shared.signals.queries import Candidates, Queries
+from rankq.shared.signals.shelves.arrival import newest_first
 from rankq.shared.signals.signal import Arrays, Channel
 from rankq.shared.signals.training_data import TrainingData
 
@@ -116,14 +117,6 @@ class Arrived(Ordered):
 
     @classmethod
     def of(cls, first_seen: Times, created: Times, listed: Sequence[bool]) -> Self:
-        """`created` is NaN for no date. It runs on past the release's items, and `listed` covers those."""
-        released = len(first_seen)
-        times = np.where(np.isnan(created), np.append(first_seen, np.full(len(listed), -np.inf)), created)
-        # An undated item that was added since is newer than all before it.
-        undated = released + np.flatnonzero(np.isnan(created[released:]) & np.array(listed, bool))
-        times[undated] = np.maximum.accumulate(times)[undated]
-        # Of equals, the last added leads, and then the hottest.
-        order = np.append(np.arange(len(times) - 1, released - 1, -1), np.arange(released))
-        scores = np.empty(len(times), np.float32)
-        scores[order[np.argsort(-times[order], kind="stable")]] = 1 / (1 + np.arange(len(times)) / _HALFWAY)
+        scores = np.empty(len(created), np.float32)
+        scores[newest_first(first_seen, created, listed)] = 1 / (1 + np.arange(len(created)) / _HALFWAY)
         return cls({"scores": scores})

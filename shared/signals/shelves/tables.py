@@ -1,5 +1,12 @@
 """The shelves' part of a release."""
 
+from typing import Any
+
+import numpy as np
+
+from rankq.shared.contract.messages.fields import MOST_RESULTS
+from rankq.shared.contract.release import ShelfHeads
+from rankq.shared.signals.shelves.arrival import newest_first
 from rankq.shared.signals.shelves.baskets import Baskets
 from rankq.shared.signals.shelves.orders import Arrived, Trending
 from rankq.shared.signals.shelves.reorders import Reorders
@@ -21,3 +28,21 @@ def build(data: TrainingData) -> Arrays:
 def table_of(kind: type[Channel], arrays: Arrays) -> Arrays:
     """Empty if the release has none."""
     return arrays_of(_PREFIX + kind.name, arrays)
+
+
+def heads(arrays: Arrays, item_ids: list[str], fields: list[dict[str, Any]]) -> ShelfHeads:
+    """Ids and fields go by index."""
+    rising, arrived = table_of(Trending, arrays), table_of(Arrived, arrays)
+    if not rising or not arrived:
+        return ShelfHeads()
+    available = np.array([own.get("available") is not False for own in fields], bool)
+    scores, first_seen = rising["scores"] * available, arrived["first_seen"]
+    trending = np.argsort(-scores, kind="stable")[: min(np.count_nonzero(scores), MOST_RESULTS)]
+    order = newest_first(first_seen, np.array([own.get("created_at") for own in fields], float), [])
+    new = np.sort(order[available[order]][:MOST_RESULTS])
+    return ShelfHeads(
+        trending=[item_ids[item] for item in trending],
+        new=[item_ids[item] for item in new],
+        first_seen=[at if np.isfinite(at) else None for at in first_seen[new].tolist()],
+        items=len(item_ids),
+    )

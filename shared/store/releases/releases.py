@@ -38,6 +38,7 @@ for chunk = 0, chunks - 1 do
 end
 redis.call('HSET', manifests, id, ARGV[4])
 redis.call('SET', part(id, 'hot'), ARGV[5])
+redis.call('SET', part(id, 'heads'), ARGV[6])
 for chunk = 0, chunks - 1 do redis.call('PERSIST', part(id, chunk)) end
 return 1
 """
@@ -82,7 +83,7 @@ redis.call('ZREMRANGEBYSCORE', holds, '-inf', redis.call('TIME')[1])
 if id == redis.call('GET', live) or id == redis.call('LINDEX', previous, -1) then return 0 end
 if redis.call('ZSCORE', holds, id) then return 0 end
 for chunk = 0, tonumber(ARGV[3]) - 1 do redis.call('UNLINK', part(id, chunk)) end
-redis.call('UNLINK', part(id, 'hot'))
+redis.call('UNLINK', part(id, 'hot'), part(id, 'heads'))
 redis.call('LREM', previous, 0, id)
 return redis.call('HDEL', manifests, id)
 """
@@ -137,9 +138,8 @@ def put(store: Store, release: "AnyRelease", objection: str | None = None) -> "A
         objection,
         release.settings.model_dump(include={"grading", "exclude_seen", "logging"}),
     )
-    texts = map(
-        chunks.to_json, (manifest._asdict(), release.settings.hot if release.kind == "events" else [])
-    )
+    fallbacks = release.settings.model_dump(include={"hot", "heads"})
+    texts = map(chunks.to_json, (manifest._asdict(), fallbacks.get("hot", []), fallbacks.get("heads", {})))
     if not _run(store, _LIST, release_id, len(keys), *texts):
         raise StorageError("Redis dropped part of the release while it was being stored. Train again")
     return replace(release, id=release_id)

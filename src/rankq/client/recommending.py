@@ -77,11 +77,7 @@ class ListCalls(BaseClient):
         except _UNANSWERED:
             if not fallback:
                 raise
-        results: list[Result] = []
-        for place in range(len(request.shelves)):
-            taken = [item.item_id for result in results for item in result.items]
-            results.append(self._fallback(request.shelf(place, taken), start))
-        return results
+        return self._fallback(request, start)
 
     def explain(
         self, user_id: AnyId | None = None, *, timeout: float = 30.0, **fields: Unpack[ExplainArguments]
@@ -166,9 +162,9 @@ class ListCalls(BaseClient):
         except _UNANSWERED:
             if not fallback:
                 raise
-        return self._fallback(request, start)
+        return self._fallback(request, start)[0]
 
-    def _fallback(self, request: ScoreRequest | SimilarRequest, start: float) -> Result:
+    def _fallback(self, request: ScoreRequest | SimilarRequest | PageRequest, start: float) -> list[Result]:
         from rankq.client import stored_answers
 
         with self._using(request.model) as store:

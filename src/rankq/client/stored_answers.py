@@ -17,13 +17,17 @@ from rankq.shared.contract.feedback import IMPRESSION, POSITIONS, USUAL_LOOKS
 from rankq.shared.contract.grading import Grading
 from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages import calls
+from rankq.shared.contract.messages.fields import MOST_RESULTS
+from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest, candidates_of
 from rankq.shared.contract.messages.results import ItemJson, Result, ScoredItem
+from rankq.shared.contract.release import ShelfHeads
 from rankq.shared.ranking.timelines import Asked, assemble
 from rankq.shared.serving.eligibility import Eligibility, RuledRequest
 from rankq.shared.serving.rules import default_rules
 from rankq.shared.serving.shelves.own_rhythm import due_in
 from rankq.shared.serving.shortlist import Shortlist
+from rankq.shared.signals.shelves.arrival import newest_first
 from rankq.shared.store import connection, delivery, lists
 from rankq.shared.store.events.events import read_histories
 from rankq.shared.store.items import catalogue
@@ -43,9 +47,9 @@ class _Sieve:
     def __init__(self, store: Store, request: RuledRequest, made_by: str | None = None) -> None:
         self._store, self._request, user_id = store, request, request.user_id
         self.release = releases.live_id(store) or ""
-        if made_by not in (None, self.release):
-            routed, self.release, _ = arms.route(request, self.release, experiments.current(store))
-            self._request = cast(RuledRequest, routed)
+        if made_by != self.release:
+            routed, release, _ = arms.route(request, self.release, experiments.current(store))
+            self._request, self.release = cast(RuledRequest, routed), release if made_by else self.release
         stated = (self.release and releases.manifest(store, self.release).defaults) or {}
         grading = Grading(**stated["grading"]) if "grading" in stated else Grading({}, {})
         # If the release does not say, a list that a worker made is trusted, and the hot list is not.
@@ -100,18 +104,32 @@ def latest(store: Store, user_id: str) -> Result | None:
     return result
 
 
-def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
-    """What the request allows of the user's stored list, and then of the hot list.
+def fallback(store: Store, request: RuledRequest | PageRequest, waited: float) -> list[Result]:
+    """A list for the request, or for each of its shelves. If one is invalid, none is logged."""
+    results: list[Result] = []
+    shown: list[delivery.Delivery] = []
+    for place in range(len(request.shelves) if isinstance(request, PageRequest) else 1):
+        taken = [item.item_id for result in results for item in result.items]
+        shelf = request.shelf(place, taken) if isinstance(request, PageRequest) else request
+        results.append(_stand_in(store, shelf))
+        if shelf.shown:
+            shown.append(_shown(store, shelf, results[-1], waited))
+    if shown:
+        with _unless_full(store):
+            delivery.write(store, shown)
+    return results
 
-    A shelf has no stored list, and `again` has the user's own reorders in place of both.
-    """
+
+def _stand_in(store: Store, request: RuledRequest) -> Result:
+    """What the request allows of the user's stored list, if it is for that, and then of its shelf's own."""
     stored = _stored_for(store, request)
     own = stored.items if stored else []
     sieve = _Sieve(store, request, stored.release if stored else None)
-    is_again = isinstance(request, ScoreRequest) and request.kind == "again"
-    hot, channel = (sieve.due(), "due") if is_again else (lists.hot(store), "hot")
+    kind = request.kind if isinstance(request, ScoreRequest) else "similar"
+    channels = _channels_by_item(store, sieve, kind)
+    hot = list(channels)
     scores = {item_id: 1 / place for place, item_id in enumerate(hot, 1)}
-    if (given := candidates_of(request)) is not None and not is_again:
+    if (given := candidates_of(request)) is not None and kind != "again":
         hot = sorted(given, key=lambda item_id: -scores.get(item_id, 0))
     item_ids = list(dict.fromkeys([*(item.item_id for item in own), *hot]))
 
@@ -127,9 +145,11 @@ def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
     def hot_item(item: int) -> ScoredItem:
         item_id = item_ids[item]
         score = 0.0 if stored or item in shortlist.disliked else scores.get(item_id, 0.0)
-        return ScoredItem(item_id=item_id, score=score, channels=[channel] * (item_id in scores))
+        return ScoredItem(
+            item_id=item_id, score=score, channels=[channels[item_id]] if item_id in scores else []
+        )
 
-    result = Result(
+    return Result(
         request_id=str(uuid4()),
         model=store.model,
         release=stored.release if stored else sieve.release,
@@ -137,10 +157,28 @@ def fallback(store: Store, request: RuledRequest, waited: float) -> Result:
         items=[own[item] if item < len(own) else hot_item(item) for item in page],
         fallback="stored" if stored else "hot",
     )
-    if request.shown:
-        with _unless_full(store):
-            delivery.write(store, [_shown(store, request, result, waited)])
-    return result
+
+
+def _channels_by_item(store: Store, sieve: _Sieve, kind: str) -> dict[str, str]:
+    """A shelf's items, the best first."""
+    if kind == "again":
+        return dict.fromkeys(sieve.due(), "due")
+    if kind == "new":
+        return dict.fromkeys(_newest(store, lists.heads(store, sieve.release)), "new")
+    rising = lists.heads(store, sieve.release).trending if kind == "trending" else []
+    return dict.fromkeys(rising + lists.hot(store), "hot") | dict.fromkeys(rising, "trending")
+
+
+def _newest(store: Store, heads: ShelfHeads) -> list[str]:
+    """The release's newest items and the last that were added since, by their dates of today."""
+    added = ITEMS.names(store, max(heads.items, ITEMS.count(store) - MOST_RESULTS))
+    item_ids = list(dict.fromkeys(heads.new + added))
+    known = catalogue.excerpt(store, item_ids).catalogue.fields
+    fields = [known.get(item_id, {}) for item_id in item_ids]
+    first_seen = np.array([-np.inf if at is None else at for at in heads.first_seen], float)
+    created = np.array([own.get("created_at") for own in fields], float)
+    order = newest_first(first_seen, created, list(map(bool, fields[len(heads.new) :])))
+    return [item_ids[item] for item in order]
 
 
 def _stored_for(store: Store, request: RuledRequest) -> Result | None:
