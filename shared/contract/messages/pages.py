@@ -1,6 +1,6 @@
 """Several shelves in one job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -8,6 +8,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, Time
 from rankq.shared.contract.messages.records import Context, RecentEvent
 from rankq.shared.contract.messages.requests import Request, ScoreRequest, SimilarRequest
+from rankq.shared.contract.messages.results import Result
 
 MOST_SHELVES = 20
 
@@ -48,3 +49,10 @@ class PageRequest(Request):
         if taken:
             fields["exclude"] = [*(shelf.exclude or ()), *taken]
         return shelf.model_copy(update=fields)
+
+    def filled(self, answer: Callable[[ScoreRequest | SimilarRequest], Result]) -> list[Result]:
+        """Each shelf's result in turn, for a caller that answers one list at a time."""
+        results: list[Result] = []
+        for place in range(len(self.shelves)):
+            results.append(answer(self.shelf(place, [item.item_id for own in results for item in own.items])))
+        return results

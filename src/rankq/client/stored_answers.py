@@ -106,14 +106,15 @@ def latest(store: Store, user_id: str) -> Result | None:
 
 def fallback(store: Store, request: RuledRequest | PageRequest, waited: float) -> list[Result]:
     """A list for the request, or for each of its shelves. If one is invalid, none is logged."""
-    results: list[Result] = []
     shown: list[delivery.Delivery] = []
-    for place in range(len(request.shelves) if isinstance(request, PageRequest) else 1):
-        taken = [item.item_id for result in results for item in result.items]
-        shelf = request.shelf(place, taken) if isinstance(request, PageRequest) else request
-        results.append(_stand_in(store, shelf))
+
+    def answer(shelf: RuledRequest) -> Result:
+        result = _stand_in(store, shelf)
         if shelf.shown:
-            shown.append(_shown(store, shelf, results[-1], waited))
+            shown.append(_shown(store, shelf, result, waited))
+        return result
+
+    results = request.filled(answer) if isinstance(request, PageRequest) else [answer(request)]
     if shown:
         with _unless_full(store):
             delivery.write(store, shown)

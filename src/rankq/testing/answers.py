@@ -61,15 +61,13 @@ class Answers:
     def reply(self, request: Request, request_id: str | None = None) -> Result | list[Result] | Explanation:
         """What the request's job would return."""
         if isinstance(request, PageRequest):
-            results: list[Result] = []
-            for place in range(len(request.shelves)):
-                shelf = request.shelf(place, [item.item_id for result in results for item in result.items])
-                self.raise_if_set(shelf)
-                results.append(self.result(shelf))
-            return results
-        self.raise_if_set(request)
-        result = self.result(request, request_id)
+            return request.filled(self._result_or_error)
+        result = self._result_or_error(request, request_id)
         return _explained(request, result) if isinstance(request, ExplainRequest) else result
+
+    def _result_or_error(self, request: Request, request_id: str | None = None) -> Result:
+        self.raise_if_set(request)
+        return self.result(request, request_id)
 
     def _fitting(self, request: Request) -> list[list[ScoredItem] | Exception]:
         fields = dict(request)

@@ -13,6 +13,7 @@ from rankq.client.arguments import AnyId, Fields
 from rankq.client.experimenting import AppList
 from rankq.shared.contract.messages import calls
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL
+from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.records import Event, Item, User
 from rankq.shared.contract.messages.requests import Request, ScoreRequest, SimilarRequest
 from rankq.shared.contract.messages.results import Result, ScoredItem
@@ -102,8 +103,10 @@ class FakeClient(Client):
     def _as_of_now(self, job_id: str, result: Result) -> Result:
         return result
 
-    def _fallback(self, request: ScoreRequest | SimilarRequest, start: float) -> Result:
-        return self._answers.result(request).model_copy(update={"fallback": "hot"})
+    def _fallback(self, request: ScoreRequest | SimilarRequest | PageRequest, start: float) -> list[Result]:
+        page = request if isinstance(request, PageRequest) else None
+        results = page.filled(self._answers.result) if page else [self._answers.result(request)]
+        return [result.model_copy(update={"fallback": "hot"}) for result in results]
 
     def _as_given(self, request: RankRequest, waited: float) -> Result:
         return Answers().result(request).model_copy(update={"fallback": "given"})
