@@ -58,6 +58,8 @@ def _delivery(outcome: Answered | Exception) -> delivery.Delivery:
         items = cast(Answer, outcome.answer).items
         entry = log.served_entry(request_id, request.user_id, label, items, placement=request.placement)
     result = outcome.to_json(request_id)
-    # To replace the stored list is what was asked for, whatever its length.
-    stored_list = lists.pack(result, shown=False) if is_for_latest(request) else b""
+    stored_list = b""
+    if is_for_latest(request):  # whatever its length, since to replace the stored list is what was asked for
+        # A list counts once for each request id, and the site's showing is not the file's.
+        stored_list = lists.pack(outcome.to_json(str(uuid4())) if request.shown else result, shown=False)
     return delivery.Delivery(result, request.user_id, stored_list, replaces=True, log_entry=entry)

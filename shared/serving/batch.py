@@ -40,7 +40,8 @@ class PlannedRequest(NamedTuple):
             live.planner.check(request)
         plan, page = live.planner.plan(request, given), None
         if plan.needs_page() or request.cursor or given is not None:
-            unlisted = Unlisted.of(request, live.index, live.eligibility, now) if given else None
+            may_be_unlisted = given and kind != "again"  # an item that nobody bought is never due
+            unlisted = Unlisted.of(request, live.index, live.eligibility, now) if may_be_unlisted else None
             page = Page(request, plan, live.index, unlisted)
         return cls(request, history, plan, page, kind)
 

@@ -114,6 +114,14 @@ def test_stored_lists_follow_the_split_when_it_starts_and_ends(site, run):
     assert {site.client.latest(user).release for user in USERS} == {site.release}
 
 
+def test_a_plain_list_in_a_file_and_its_showing_by_latest_count_apart(site, run, tmp_path):
+    run("recommend", "--all", "-n", 2, "--out", tmp_path / "lists.csv")
+    site.client.latest("u1")
+    by_release = json.loads(run("metrics", "--json").stdout)["by_release"]
+    assert by_release.keys() == {site.release, f"{site.release}+exported"}
+    assert by_release[site.release]["requests"] == 1
+
+
 def test_a_candidate_outlasts_a_schedule_and_status_says_who_is_held_back(site, trained, run, command):
     candidate = candidates.store(site.store, trained.release, None, {}).id
     assert releases.live_id(site.store) == site.release

@@ -135,6 +135,11 @@ def test_the_fallback_for_trending_items_starts_with_those_that_rise(site, train
     assert [item.channels for item in result.items] == [["trending"], ["trending"], ["hot"]]
 
 
+def test_an_unknown_candidate_is_not_due_with_or_without_a_worker(site):
+    asked = {"kind": "again", "candidates": ["unknown"]}
+    assert ids(site.answer({"user_id": "u1", **asked})) == ids(fallback(site, **asked)) == []
+
+
 def test_a_fallback_tells_a_wrong_attribute_from_a_rare_one(site):
     site.client.put_items([{"item_id": "cold", "colour": "red"}])
     assert ids(fallback(site, filters={"colour": "red"})) == []
