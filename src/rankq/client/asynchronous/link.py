@@ -4,20 +4,20 @@ Commands that are due at the same moment go out as one pipeline, and one XREAD w
 """
 
 import asyncio
-from collections.abc import Coroutine, Sequence
-from typing import Any, cast
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
 
 import redis
 from redis.asyncio import ConnectionPool, Redis
 
+from rankq.client.asynchronous.wire import Command, Wire
 from rankq.shared.store import connection
-
-Command = tuple[tuple[Any, ...], dict[str, Any]]
 
 _PIPELINES = 2  # connections for the calls' own pipelines
 _READERS = 3  # connections that wait for results
 # Jobs are answered in about their order, so a reader is soon free for newer ones. This bounds the exceptions.
-_BLOCK_MILLISECONDS = 50
+_BLOCK_SECONDS = 0.05
 
 
 class Pending(asyncio.Event):
@@ -50,7 +50,8 @@ class Link:
         self._tasks: set[asyncio.Task[None]] = set()
         self._unsent: list[tuple[Command, Pending]] = []
         self._unwatched: list[StreamWait] = []
-        self._is_sending, self._readers = False, 0
+        self._sender, self._is_sending = Wire(self._redis), False
+        self._free_readers = [Wire(self._redis) for _ in range(_READERS)]
         self._pipelines = asyncio.Semaphore(_PIPELINES)
         self._has_answered = False
 
@@ -65,11 +66,17 @@ class Link:
     def send_together(self, commands: Sequence[Command], atomic: bool, raise_on_error: bool) -> Pending:
         pending = Pending()
 
+        async def execute() -> list[Any]:
+            pipeline = self._redis.pipeline(atomic)
+            for arguments, options in commands:
+                pipeline.execute_command(*arguments, **options)
+            return await pipeline.execute(raise_on_error)
+
         async def send() -> None:
             since = self.loop.time()
             try:
                 async with self._pipelines:
-                    pending.settle(await self._execute(commands, since, atomic, raise_on_error))
+                    pending.settle(await self._patiently(execute, since))
             except Exception as error:
                 pending.settle(error)
 
@@ -80,9 +87,8 @@ class Link:
         """Settled as XREAD would answer for this one stream."""
         wait = StreamWait(key, after, seconds)
         self._unwatched.append(wait)
-        if len(self._unwatched) == 1 and self._readers < _READERS:
-            self._readers += 1
-            self.spawn(self._read_all())
+        if len(self._unwatched) == 1 and self._free_readers:
+            self.spawn(self._read_all(self._free_readers.pop()))
         return wait
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -94,53 +100,63 @@ class Link:
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+        for wire in self._sender, *self._free_readers:
+            await wire.close()
         await self._redis.connection_pool.disconnect()
 
     async def _send_all(self) -> None:
         while self._unsent:
             batch, self._unsent = self._unsent, []
+            exchange = partial(self._sender.exchange, [command for command, _ in batch])
             try:
-                replies = await self._execute([command for command, _ in batch], self.loop.time())
+                replies = await self._patiently(exchange, self.loop.time())
             except Exception as error:
                 replies = [error] * len(batch)
             for (_, pending), reply in zip(batch, replies, strict=True):
                 pending.settle(reply)
         self._is_sending = False
 
-    async def _read_all(self) -> None:
+    async def _read_all(self, wire: Wire) -> None:
         while waits := [wait for wait in self._unwatched if not wait.is_set()]:
             self._unwatched = []
-            streams: dict[Any, Any] = {wait.key: wait.after for wait in waits}
-            found: dict[Any, Any] = {}
             try:
-                found.update(cast(Any, await self._redis.xread(streams, block=_BLOCK_MILLISECONDS)) or ())
-            except (redis.ConnectionError, redis.TimeoutError):
-                # Each call's last look at its job reports a Redis that stays away.
-                await asyncio.sleep(_BLOCK_MILLISECONDS / 1000)
+                found = await _read(wire, {wait.key: wait.after for wait in waits})
             except Exception as error:
                 for wait in waits:
                     wait.settle(error)
+                continue
             for wait in waits:
                 if wait.key in found:
                     wait.settle([[wait.key, found[wait.key]]])
-            self._unwatched += (wait for wait in waits if not wait.is_set())
+                else:
+                    self._unwatched.append(wait)
         self._unwatched = []
-        self._readers -= 1
+        self._free_readers.append(wire)
 
-    async def _execute(
-        self, commands: Sequence[Command], since: float, atomic: bool = False, raise_on_error: bool = False
-    ) -> list[Any]:
+    async def _patiently(self, execute: Callable[[], Awaitable[list[Any]]], since: float) -> list[Any]:
         """As in `Client`, a server that has answered once is waited for while it restarts."""
+        pause = 0.0  # at first, since Redis may only have closed an idle connection
         while True:
-            pipeline = self._redis.pipeline(atomic)
-            for arguments, options in commands:
-                pipeline.execute_command(*arguments, **options)
             try:
-                replies: list[Any] = await pipeline.execute(raise_on_error)
+                replies = await execute()
             except (redis.ConnectionError, redis.TimeoutError):
                 if not self._has_answered or self.loop.time() >= since + connection.RETRY_SECONDS:
                     raise
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(pause)
+                pause = 0.1
             else:
                 self._has_answered = True
                 return replies
+
+
+async def _read(wire: Wire, streams: dict[bytes, bytes]) -> dict[bytes, Any]:
+    command = "XREAD", b"BLOCK", int(_BLOCK_SECONDS * 1000), b"STREAMS", *streams, *streams.values()
+    try:
+        [reply] = await wire.exchange([(command, {})], _BLOCK_SECONDS)
+    except (redis.ConnectionError, redis.TimeoutError):
+        # Each call's last look at its job reports a Redis that stays away.
+        await asyncio.sleep(_BLOCK_SECONDS)
+        return {}
+    if isinstance(reply, Exception):
+        raise reply
+    return dict(reply or ())

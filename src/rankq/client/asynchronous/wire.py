@@ -1,0 +1,45 @@
+"""One connection, which carries a batch of commands at a time."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import redis
+from redis.asyncio import Redis
+
+Command = tuple[tuple[Any, ...], dict[str, Any]]
+
+_USUAL_SECONDS = 5.0
+
+
+class Wire:
+    """redis-py's pipeline costs more: it borrows from the pool, and sets a timer for each reply."""
+
+    def __init__(self, server: Redis) -> None:
+        self._server = server
+        pool = server.connection_pool
+        self._seconds = pool.connection_kwargs.get("socket_timeout", _USUAL_SECONDS)
+        options: dict[str, Any] = pool.connection_kwargs | {"socket_timeout": None}
+        self._connection: Any = pool.connection_class(**options)
+
+    async def exchange(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
+        """A command that Redis refuses has its error for a reply."""
+        packed = self._connection.pack_commands([arguments for arguments, _ in commands])
+        try:
+            async with asyncio.timeout(self._seconds and self._seconds + blocks_for):
+                await self._connection.send_packed_command(packed)
+                return [await self._reply(arguments[0], options) for arguments, options in commands]
+        except BaseException as error:
+            await self.close()  # replies that are still to come would pass for those of the next batch
+            if isinstance(error, TimeoutError):
+                raise redis.TimeoutError("Timeout reading from the server") from None
+            raise
+
+    async def close(self) -> None:
+        await self._connection.disconnect(nowait=True)
+
+    async def _reply(self, name: str, options: dict[str, Any]) -> Any:
+        try:
+            return await self._server.parse_response(self._connection, name, **options)
+        except redis.ResponseError as error:
+            return error
