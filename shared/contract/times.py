@@ -35,6 +35,17 @@ _CLOCK = (
 _MONTHS = "january february march april may june july august september october november december"
 _HOURS_AHEAD = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
 _HOURS_AHEAD |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_HOURS_AHEAD |= {"WET": 0, "WEST": 1, "BST": 1, "MEZ": 1, "MESZ": 2, "SAST": 2, "MSK": 3, "EAT": 3, "WAT": 1}
+_HOURS_AHEAD |= {"SGT": 8, "HKT": 8, "AWST": 8, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_HOURS_AHEAD |= {"BRT": -3, "ADT": -3, "AKST": -9, "AKDT": -8, "HST": -10}
+ZONE_SECONDS = {zone: 3600 * hours for zone, hours in _HOURS_AHEAD.items()} | {"ACST": 34_200, "ACDT": 37_800}
+# An abbreviation with several meanings is read only if one of them is far the commonest.
+DOUBTS = {
+    "BST": "BST is read as British Summer Time (+01:00), not as Bangladesh's (+06:00)",
+    "CST": "CST is read as US Central Time (-06:00), not as China's (+08:00)",
+    "IST": "IST may be the time of India (+05:30), Ireland (+01:00) or Israel (+02:00)",
+    "AST": "AST may be Atlantic (-04:00) or Arabian (+03:00) time",
+}
 _EPOCH = datetime(1970, 1, 1)
 
 Order = Literal["day first", "month first", "plain"]
@@ -102,10 +113,18 @@ def clock_of(text: str) -> Clock | None:
     seconds, zone = 3600 * hour + 60 * minute + second, found["zone"] or "Z"
     if minute > 59 or second > 59 or seconds > DAY:
         return None
-    if zone.upper() in _HOURS_AHEAD:
+    if zone.upper() in ZONE_SECONDS:
         ahead = (3600 * hours + 60 * minutes) * (-1 if found["sign"] == "-" else 1)
-        return Clock(seconds - ahead - 3600 * _HOURS_AHEAD[zone.upper()])
+        return Clock(seconds - ahead - ZONE_SECONDS[zone.upper()])
     return Clock(seconds, zone) if "/" in zone and _in_utc(0, zone) is not None else None
+
+
+def doubt_in(zone: str) -> str | None:
+    """What to tell the user of an abbreviation with several meanings. A ValueError if it is not read."""
+    doubt = DOUBTS.get(zone.upper())
+    if doubt and zone.upper() not in ZONE_SECONDS:
+        raise ValueError(f"{doubt}. Write the offset in its place")
+    return doubt
 
 
 def _written(text: str) -> float:
@@ -114,6 +133,7 @@ def _written(text: str) -> float:
     days = set(days_of(day[0]).values()) if day else set()
     clock = clock_of(re.sub(FRACTION, NO_FRACTION, rest, count=1))
     if not days or clock is None:
+        doubt_in(rest[-4:].lstrip("0123456789 "))
         raise ValueError("a time is Unix seconds, or a date such as 2026-01-31 or 2026-01-31T14:00+01:00")
     if len(days) > 1:
         raise ValueError(f"{text} may have the day or the month first. Write it as 2026-01-31")

@@ -2,25 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from rankq.shared.catalogue import embeddings
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.store.attributes import Fields
-from rankq.trainer.io import cells
+from rankq.trainer.io import availability, cells
+from rankq.trainer.io.attribute_columns import PAGE, AttributeColumns
 from rankq.trainer.io.attribute_values import tags_of, value_of
-from rankq.trainer.io.columns import CONTENT, ITEMS, Kind, plain
-from rankq.trainer.io.numbers import as_number, looks_numeric
-from rankq.trainer.io.reading import Database, one_row
+from rankq.trainer.io.columns import CONTENT, ITEMS, REST, Kind
+from rankq.trainer.io.names import plain
+from rankq.trainer.io.reading import Database
 from rankq.trainer.io.source import Source
 
 Parser = Callable[[Any], Any]
 
-_OWN_PARSERS: dict[str, Parser] = {"title": str, "tags": tags_of, "created_at": float, "available": bool}
-_REMEMBERED = 10_000  # cells
-_YES = "'true', 't', 'yes', 'y', 'in stock', 'available'"
-_NO = "'false', 'f', 'no', 'n', 'out of stock', 'unavailable'"
+_OWN_PARSERS: dict[str, Parser] = {"title": str, "tags": tags_of, "created_at": float}
 
 
 def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
@@ -31,7 +31,10 @@ def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
     for field, parser in _OWN_PARSERS.items():
         if field in source.mapping:
             selected[field], parsers[field] = _own_field(source, field), (field, parser)
+    if kind is ITEMS and (available := availability.read(source)):
+        selected["available"], parsers["available"] = available, ("available", bool)
 
+    attributes: dict[int, str] = {}
     others = _with_content_names(source) if kind is ITEMS else source.others
     for name, times in Counter(others.values()).items():
         if times > 1:
@@ -42,10 +45,30 @@ def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
         elif name == "vector" and kind is ITEMS:
             selected[name] = f"if({cells.is_missing(f'c{column}')}, NULL, {cells.as_text(f'c{column}')})"
             parsers[name] = name, _vector
+        elif name == REST:
+            source.report.others.remove(name)
+            parse = _exact_rest if kind.is_exported(source.table.header) else _rest
+            selected["rest"], parsers["rest"] = f"c{column}", (REST, parse)
         else:
-            selected[f"a{column}"], parse = _attribute(source, column)
-            parsers[f"a{column}"] = name, parse
-    return gather(source.db, source.sift(selected), id_field, parsers)
+            attributes[column] = name
+    plain_ones = AttributeColumns(source, attributes) if attributes else None
+    records = gather(source.db, source.sift(selected), id_field, parsers)
+    for fields in records.values():
+        fields.update(fields.pop(REST, {}))
+    for record_id, name, value in plain_ones.values(id_field) if plain_ones else ():
+        records[record_id][name] = value
+    return records
+
+
+def _exact_rest(cell: str) -> Fields:
+    if not isinstance(fields := orjson.loads(cell), dict):
+        raise ValueError("is not a JSON object")
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _rest(cell: str) -> Fields:
+    given = _exact_rest(cell).items()
+    return {name: value_of(v) if isinstance(v, str) else v for name, v in given if v != ""}
 
 
 def _with_content_names(source: Source) -> dict[int, str]:
@@ -68,12 +91,12 @@ def gather(
     ids = db.execute(f"SELECT DISTINCT {id_field} FROM {rows} ORDER BY 1").fetchall()
     fields: dict[str, Fields] = {record_id: {} for (record_id,) in ids}
     for column, (name, parser) in parsers.items():
-        parse = lru_cache(_REMEMBERED)(parser)
+        parse = lru_cache(PAGE)(parser)
         query = f"""SELECT {id_field}, first({column} ORDER BY times DESC, {column}) FROM (
             SELECT {id_field}, {column}, count(*) AS times FROM {rows} WHERE {column} IS NOT NULL GROUP BY ALL
         ) GROUP BY {id_field}"""
         result = db.execute(query)
-        while page := result.fetchmany(_REMEMBERED):
+        while page := result.fetchmany(PAGE):
             for record_id, cell in page:
                 try:
                     fields[record_id][name] = parse(cell)
@@ -85,32 +108,4 @@ def gather(
 
 
 def _own_field(source: Source, field: str) -> str:
-    cell = source.cell(field)
-    if field == "created_at":
-        return source.time(field)
-    if field == "available":
-        source.must_be_read(field, "available is neither true nor false")
-        return f"""CASE WHEN lower({cell}) IN ({_YES}) THEN true WHEN lower({cell}) IN ({_NO}) THEN false
-                   WHEN regexp_full_match({cell}, '-?[0-9]+(\\.0+)?') THEN {cell}::DOUBLE > 0 END"""
-    return cells.as_text(cell)
-
-
-def _attribute(source: Source, column: int) -> tuple[str, Parser]:
-    cell = f"c{column}"
-    filled, numeric, codes, odd = one_row(
-        source.db,
-        f"""SELECT count(*), count(*) FILTER ({looks_numeric(cell)}),
-                   count(*) FILTER (regexp_full_match({cell}, '0[0-9]+|[0-9]{{21,}}')),
-                   min({cell}) FILTER (NOT {looks_numeric(cell)})
-        FROM {source.table.name} WHERE NOT {cells.is_missing(cell)} AND broken IS NULL""",
-    )
-    text = cells.as_text(cell)
-    if not codes and 2 * numeric > filled:
-        if odd:
-            note = f"{source.others[column]} holds numbers, but {filled - numeric:,} cells stay text"
-            source.report.notes.append(f"{note}, such as {odd[:40]}")
-        number = as_number(source.db, source.table, column, source.options)
-        text = f"""CASE WHEN {cells.is_missing(cell)} THEN NULL WHEN regexp_full_match({cell}, '-?[0-9]+')
-                   THEN {cell} ELSE coalesce({number}::VARCHAR, {text}) END"""
-    # One 007 in a column shows that its numerals are codes.
-    return text, partial(value_of, numerals_are_text=codes > 0)
+    return source.time(field) if field == "created_at" else source.text(field)

@@ -6,11 +6,11 @@ from typing import Any
 import orjson
 
 from rankq.trainer.io.cells import MISSING
-from rankq.trainer.io.numbers import CURRENCIES
+from rankq.trainer.io.numbers import CODES, CURRENCIES
 
 _NO_TAGS = "(no genres listed)"
 _TRUTHS = {"true": True, "false": False}
-_NUMBER_LIKE = re.compile(rf"[-+0-9eE.,\s\u2019{CURRENCIES}]+")
+_NUMBER_LIKE = re.compile(rf"(?:{CODES}|[-+0-9eE.,\s\u2019{CURRENCIES}])++")
 
 
 def tags_of(cell: str) -> list[str]:

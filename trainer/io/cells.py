@@ -34,6 +34,22 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def pointer(key: str) -> str:
+    """One step of a JSON pointer."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def is_json(cell: str) -> str:
+    """Whether it holds an object or a list."""
+    return f"CASE WHEN ascii({cell}) IN ({ord('[')}, {ord('{')}) THEN json_valid({cell}) ELSE false END"
+
+
+def as_list(text: str) -> str:
+    """`a, b` as `a|b`, unless it has bars or is JSON. A comma after a backslash is part of a name."""
+    barred = rf"replace(replace(replace({text}, '\,', chr(1)), ',', '|'), chr(1), ',')"
+    return f"""if(regexp_matches({text}, '^[[{{"]|[|]'), {text}, {barred})"""
+
+
 def is_missing(cell: str) -> str:
     return f"({cell} IS NULL OR {cell} IN ({', '.join(map(literal, MISSING))}))"
 

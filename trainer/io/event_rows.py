@@ -19,7 +19,7 @@ from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log, trails
 from rankq.shared.store.numbering import ITEMS
-from rankq.trainer.io import cells, columns, order_lines, type_ration
+from rankq.trainer.io import implied_types, order_lines, type_ration
 from rankq.trainer.io.attribute_rows import Parser, gather
 from rankq.trainer.io.attribute_values import tags_of
 from rankq.trainer.io.reading import Database, one_row
@@ -153,31 +153,23 @@ def _context(text: str) -> dict[str, Any] | None:
 
 
 def _sift(source: Source) -> str:
-    fields = {"user_id": source.id("user_id"), "item_id": source.id("item_id")}
+    user = source.id("user_id")
+    if "visitor_id" in source.mapping:
+        user = f"coalesce({user}, {source.id('visitor_id', required=False)})"
+    fields = {"user_id": user, "item_id": source.id("item_id")}
     fields |= {"timestamp": source.time("timestamp")} | order_lines.fields(source)
-    implied = _implied_type(source)
-    fields["type"] = f"coalesce(lower({cells.as_text(source.cell('type'))}), '{implied}')"
-    if implied == "purchase":
-        fields["type"] = f"CASE WHEN {fields['quantity']} < 0 THEN 'return' ELSE {fields['type']} END"
+    fields |= implied_types.fields(source, fields["quantity"], fields["money"])
     source.faults[f"the type is over {_LONGEST_TYPE} characters"] = f"length(type) > {_LONGEST_TYPE}"
     fields |= {field: source.id(field, required=False) for field in ("event_id", "request_id")}
-    fields |= {field: cells.as_text(source.cell(field)) for field in ("title", "tags")}
+    fields |= {field: source.text(field) for field in ("title", "tags")}
     rows = source.sift(fields)
 
     returns, timeless = one_row(
-        source.db, f"SELECT count(*) FILTER (type = 'return'), count(*) - count(timestamp) FROM {rows}"
+        source.db,
+        f"SELECT count(*) FILTER (type = 'return' AND quantity < 0), count(*) - count(timestamp) FROM {rows}",
     )
-    if implied == "purchase" and returns:
+    if returns:
         source.report.notes.append(f"{returns:,} rows with a negative quantity have the type 'return'")
     if timeless:
         source.report.notes.append(f"{timeless:,} rows have no time")
     return rows
-
-
-def _implied_type(source: Source) -> str:
-    """A column of ratings or of quantities says what type the events have. An export says so itself."""
-    name = columns.plain(source.report.columns.get("value", ""))
-    if name and name in (*columns.RATING.split(), columns.plain(source.options.columns.get("rating", ""))):
-        return "rating"
-    is_export = columns.EVENTS.is_exported(source.table.header)
-    return "purchase" if "quantity" in source.mapping and not is_export else ""

@@ -1,6 +1,7 @@
 """A model's events, items and users as CSV files that import to the same data."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -47,7 +48,10 @@ def would_destroy(path: Path, kind: columns.Kind) -> bool:
 
 def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]) -> int:
     id_field, *own = kind.exported
-    names = [*own, *sorted({name for fields in records.values() for name in fields} - set(own))]
+    counts = Counter(name for fields in records.values() for name in fields if name not in own)
+    common = sorted(counts.keys() - {columns.REST}, key=lambda name: (name != "vector", -counts[name], name))
+    names = [*own, *sorted(common[: columns.MOST_ATTRIBUTE_COLUMNS])]
+    rare = counts.keys() - names
 
     def cell(name: str, fields: Fields) -> object:
         value = fields.get(name)
@@ -57,8 +61,13 @@ def _export_fields(path: Path, kind: columns.Kind, records: Mapping[str, Fields]
             return value
         return tags_cell(value) if name == "tags" and name in own else value_cell(value)
 
-    rows = ([record_id, *(cell(name, records[record_id]) for name in names)] for record_id in sorted(records))
-    return write_csv(path, [id_field, *names], rows)
+    def row(record_id: str) -> list[object]:
+        fields = records[record_id]
+        rest = {name: value for name, value in fields.items() if name in rare}
+        last = [orjson.dumps(rest).decode() if rest else None] if rare else []
+        return [record_id, *(cell(name, fields) for name in names), *last]
+
+    return write_csv(path, [id_field, *names, *[columns.REST] * bool(rare)], map(row, sorted(records)))
 
 
 def _event_rows(store: Store) -> Iterator[tuple[object, ...]]:

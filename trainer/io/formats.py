@@ -2,21 +2,28 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
 from duckdb import DuckDBPyConnection as Database
 
 from rankq.shared.contract.errors import InvalidInput
-from rankq.trainer.io.cells import PADDING, literal, unguard
+from rankq.trainer.io.cells import PADDING, literal, pointer, unguard
+from rankq.trainer.io.columns import MOST_ATTRIBUTE_COLUMNS, REST, may_be_field
 from rankq.trainer.io.options import ReadOptions
 
 IsHeader = Callable[[Sequence[str]], bool]
 
 MOST_COLUMNS = 2_000
+LONGEST_ROW = 2_000_000  # bytes, which is DuckDB's limit
+_LONGEST_HEADER = 200_000  # characters
 _HEADER_WITHIN = 30  # rows
 _SPARE = 3  # cells read past the header's last, to notice a row that is too long
+
+
+class NoRows(InvalidInput):
+    """A JSON file with no rows, which has no header either."""
 
 
 class FileColumns(NamedTuple):
@@ -30,8 +37,20 @@ class FileColumns(NamedTuple):
     delimiter: str = ""
 
 
-def parquet(db: Database, file: str, keep_numbers: bool) -> FileColumns:
-    source = f"read_parquet({file}, hive_partitioning=false)"
+def parquet(files: str, partitioned: bool) -> str:
+    """A partition's value stays text, so that 007 is not 7."""
+    hive = "hive_partitioning=true, hive_types_autocast=false" if partitioned else "hive_partitioning=false"
+    return f"read_parquet({files}, union_by_name=true, {hive})"
+
+
+def json_records(file: str) -> str:
+    """For a query. Only ISO 8601 is taken for a date, since DuckDB would guess at 01-02-2024."""
+    dates = "dateformat='%Y-%m-%d', timestampformat='%Y-%m-%dT%H:%M:%SZ'"
+    return f"read_json({file}, sample_size=-1, {dates}, hive_partitioning=false)"
+
+
+def typed_rows(db: Database, source: str, keep_numbers: bool) -> FileColumns:
+    """From Parquet, or from a query."""
     header, cells, typed = [], [], set()
     for n, (name, kind, *_) in enumerate(db.execute(f"DESCRIBE FROM {source}").fetchall()):
         header.append(name.strip())
@@ -42,22 +61,36 @@ def parquet(db: Database, file: str, keep_numbers: bool) -> FileColumns:
     return FileColumns(header, source, cells, typed=frozenset(typed))
 
 
-def json(db: Database, file: str, lines: bool) -> FileColumns:
+def json(db: Database, file: str, lines: bool, options: ReadOptions, fold_rare: bool) -> FileColumns:
+    """With `fold_rare`, the rarest of very many keys share one column, since a column is costly."""
     # Objects, and not records: DuckDB would guess types, and read 01/02/2024 as it pleased.
     layout = "format='newline_delimited', ignore_errors=true" if lines else "format='auto'"
     objects = f"read_json_objects({file}, {layout}, hive_partitioning=false)"
-    keys = db.execute(
-        f"""SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place
-                             FROM (SELECT DISTINCT json_keys(json) AS keys FROM {objects}))
-        GROUP BY key ORDER BY min(place), key"""
-    ).fetchall()
-    if not keys:
-        raise InvalidInput("it has no rows. Write one JSON object on each line")
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for (key,) in keys)
+    counts = dict(
+        db.execute(
+            f"""SELECT key, sum(times) FROM (
+                SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place, times
+                FROM (SELECT json_keys(json) AS keys, count(*) AS times FROM {objects} GROUP BY ALL))
+            GROUP BY key ORDER BY min(place), key"""
+        ).fetchall()
+    )
+    if not counts:
+        if db.execute(f"FROM {objects} LIMIT 1").fetchall():
+            raise InvalidInput("it has no JSON objects. Write one on each line")
+        raise NoRows("it has no rows")
+    rare = sorted(counts, key=lambda key: -counts[key])[MOST_ATTRIBUTE_COLUMNS:] if fold_rare else []
+    folded = {key for key in rare if not may_be_field(key, options.columns)}
+    keys = [key for key in counts if key not in folded]
+    header, cells = [key.strip() for key in keys], [f"cells[{n + 1}]" for n in range(len(keys))]
+    if folded:
+        header.append(REST)
+        without = literal(orjson.dumps(dict.fromkeys(keys)).decode())
+        cells.append(f"nullif(json_merge_patch(json, {without})::VARCHAR, '{{}}')")
+    pointers = ", ".join(literal(pointer(key)) for key in keys)
     return FileColumns(
-        [key.strip() for (key,) in keys],
+        header,
         f"(SELECT json, json_extract_string(json, [{pointers}]) AS cells FROM {objects})",
-        [f"cells[{n + 1}]" for n in range(len(keys))],
+        cells,
         "CASE WHEN json IS NULL THEN 'not JSON' WHEN json_type(json) != 'OBJECT' THEN json::VARCHAR END",
     )
 
@@ -66,7 +99,9 @@ def separator(path: Path, is_header: IsHeader) -> str:
     """The one that splits the header. Given one ragged row, DuckDB's sniffer would take the | of tags."""
     with path.open(encoding="utf-8") as file:
         file.seek(0)  # on macOS, all who open an unnamed file share its position
-        top = list(islice(file, _HEADER_WITHIN))
+        top = [file.readline(_LONGEST_HEADER) for _ in range(_HEADER_WITHIN)]
+    if re.match(r"\W*<(\?xml|rss|feed|!doctype|html)\b", top[0], re.IGNORECASE):
+        raise InvalidInput("it is XML or HTML, which rankq does not read. Export it as CSV or JSON lines")
 
     def fit(mark: str) -> tuple[bool, int]:
         return any(is_header(line.split(mark)) for line in top), sum(mark in line for line in top)

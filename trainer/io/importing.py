@@ -1,7 +1,6 @@
 """Importing files. All of them are read and checked before the first write."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from rankq.shared.contract.errors import InvalidInput, StorageError
 from rankq.shared.store import attributes, models, numbering, tombstones
@@ -9,13 +8,16 @@ from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import users as stored_users
 from rankq.shared.store.items import catalogue, vectors
 from rankq.shared.store.keys import Store
-from rankq.trainer.io import columns
+from rankq.trainer.io import columns, hints
 from rankq.trainer.io.attribute_rows import read_fields
 from rankq.trainer.io.event_grades import report_grades
 from rankq.trainer.io.event_rows import EventRows
+from rankq.trainer.io.formats import NoRows
+from rankq.trainer.io.locations import Location, local_files
+from rankq.trainer.io.names import plain
 from rankq.trainer.io.options import ReadOptions
-from rankq.trainer.io.reading import database
-from rankq.trainer.io.report import FORGOTTEN, Report, Skipped
+from rankq.trainer.io.reading import Database, database
+from rankq.trainer.io.report import FORGOTTEN, NO_ROWS, Report, Skipped
 from rankq.trainer.io.source import Source
 
 # What Redis takes, rounded up from measurements.
@@ -44,23 +46,26 @@ class _FieldRows:
 
 def import_files(
     store: Store,
-    events: Sequence[Path] = (),
-    items: Sequence[Path] = (),
-    users: Sequence[Path] = (),
+    events: Sequence[Location] = (),
+    items: Sequence[Location] = (),
+    users: Sequence[Location] = (),
     options: ReadOptions | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
     grades: Mapping[str, float] | None = None,
 ) -> list[Report]:
     options = options or ReadOptions()
+    if options.query and sum(map(bool, (events, items, users))) > 1:
+        raise InvalidInput("--query shapes one kind of rows. Import events, items and users one at a time.")
     models.check_format(store)
     models.check_safe(store)
     with database() as db:
+        reports: list[Report] = []
         event_files, item_files, user_files = (
-            [Source(db, path, kind, options) for path in paths]
-            for kind, paths in ((columns.EVENTS, events), (columns.ITEMS, items), (columns.USERS, users))
+            _open(db, locations, kind, options, reports)
+            for kind, locations in ((columns.EVENTS, events), (columns.ITEMS, items), (columns.USERS, users))
         )
         sources = [*event_files, *item_files, *user_files]
-        _check_chosen_columns(sources, options)
+        _check_chosen_columns(sources, options, have_headers=len(sources) == len(reports))
         event_rows = EventRows(db, event_files) if event_files else None
         item_rows, user_rows = _FieldRows(item_files, columns.ITEMS), _FieldRows(user_files, columns.USERS)
         item_vectors = _take_vectors(item_rows.fields)
@@ -80,7 +85,29 @@ def import_files(
         user_rows.account(stored_users.update(store, user_fields, dry_run=options.dry_run), forgotten)
         if event_rows:
             event_rows.write(store, options.dry_run, progress)
-    return [source.report for source in sources]
+    for source in sources:
+        source.report.notes += hints.unused_columns(source.report, set(options.columns))
+    return reports
+
+
+def _open(
+    db: Database,
+    locations: Sequence[Location],
+    kind: columns.Kind,
+    options: ReadOptions,
+    reports: list[Report],
+) -> list[Source]:
+    """Each file adds to `reports`. A JSON file with no rows has no columns, and so gives no source."""
+    sources = []
+    for location in locations:
+        with local_files(location, options) as files:
+            for file in files:
+                try:
+                    sources.append(Source(db, file, kind))
+                    reports.append(sources[-1].report)
+                except NoRows:
+                    reports.append(Report(file.shown, kind.name, {}, [], notes=[NO_ROWS]))
+    return sources
 
 
 def _take_vectors(items: dict[str, Fields]) -> vectors.Changes:
@@ -94,12 +121,12 @@ def _take_vectors(items: dict[str, Fields]) -> vectors.Changes:
     return taken
 
 
-def _check_chosen_columns(sources: Sequence[Source], options: ReadOptions) -> None:
-    present = {columns.plain(name) for source in sources for name in source.table.header}
+def _check_chosen_columns(sources: Sequence[Source], options: ReadOptions, have_headers: bool) -> None:
+    present = {plain(name) for source in sources for name in source.table.header}
     for field, column in options.columns.items():
         if field not in columns.FIELDS:
             raise InvalidInput(f"--columns: {field} is not a field. They are {', '.join(columns.FIELDS)}.")
-        if column and columns.plain(column) not in present:
+        if column and have_headers and plain(column) not in present:
             raise InvalidInput(f"--columns: no file has a column {column!r}.")
 
 

@@ -1,11 +1,11 @@
-"""A CSV, TSV, Parquet or JSON lines file as a DuckDB table of text."""
+"""A CSV, TSV, Parquet or JSON file as a DuckDB table of text."""
 
 import glob
 import gzip
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
@@ -22,7 +22,20 @@ from rankq.trainer.io.scratch import swept_folder, unnamed_file
 
 Database = duckdb.DuckDBPyConnection
 
+PARQUET = ".parquet", ".pq"
+WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
+_LONGEST_OBJECT = 16_000_000  # bytes, which is DuckDB's limit
 _table_numbers = count()
+
+
+class LocalFile(NamedTuple):
+    """What is read as one table: a file, or the parts of a Parquet data set."""
+
+    shown: str  # its name in reports and errors
+    paths: Sequence[Path]
+    options: ReadOptions
+    is_data_set: bool = False
+    note: str = ""
 
 
 class TextFile(NamedTuple):
@@ -30,7 +43,7 @@ class TextFile(NamedTuple):
 
     name: str
     header: list[str]
-    path: Path
+    path: str
     delimiter: str
 
     @property
@@ -59,20 +72,27 @@ def one_row(db: Database, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
 
 
-def read_table(db: Database, path: Path, options: ReadOptions, is_header: IsHeader) -> TextFile:
+def read_table(db: Database, file: LocalFile, is_header: IsHeader) -> TextFile:
     """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out."""
-    with blamed_on(path), ExitStack() as copies:
-        return _create(db, "TABLE", path, _open(db, path, options, is_header, copies, keep_numbers=False))
+    with blamed_on(file.shown), ExitStack() as copies:
+        return _create(db, "TABLE", file.shown, _open(db, file, is_header, copies, keep_numbers=False))
 
 
 @contextmanager
 def view_table(db: Database, path: Path, options: ReadOptions, is_header: IsHeader) -> Iterator[TextFile]:
     """As `read_table`, but each query reads the file. It has no `rowid`, and Parquet keeps its numbers."""
-    with blamed_on(path), ExitStack() as copies:
-        yield _create(db, "VIEW", path, _open(db, path, options, is_header, copies, keep_numbers=True))
+    file = LocalFile(str(path), [path], options)
+    with blamed_on(file.shown), ExitStack() as copies:
+        yield _create(db, "VIEW", file.shown, _open(db, file, is_header, copies, keep_numbers=True))
 
 
-def _create(db: Database, kind: str, path: Path, rows: FileColumns) -> TextFile:
+def suffix_of(path: Path, options: ReadOptions) -> str:
+    """The format, such as `.csv`, of a file that may be packed too."""
+    name = f"file.{options.file_format}" if options.file_format else path.name
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _create(db: Database, kind: str, path: str, rows: FileColumns) -> TextFile:
     if len(rows.header) > MOST_COLUMNS:
         raise InvalidInput(f"it has more than {MOST_COLUMNS:,} columns")
     name = f"file_{next(_table_numbers)}"
@@ -81,12 +101,13 @@ def _create(db: Database, kind: str, path: Path, rows: FileColumns) -> TextFile:
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
+def blamed_on(path: str) -> Iterator[None]:
     """Turn a failure to read into one line that names the file."""
     try:
         yield
     except (duckdb.Error, OSError, EOFError, zlib.error, UnicodeError, InvalidInput) as error:
-        raise InvalidInput(f"{path}: {_cause(error)}.") from None
+        kind = formats.NoRows if isinstance(error, formats.NoRows) else InvalidInput
+        raise kind(f"{path}: {_cause(error)}.") from None
 
 
 def _cause(error: Exception) -> str:
@@ -101,26 +122,63 @@ def _cause(error: Exception) -> str:
 
 
 def _open(
-    db: Database, path: Path, options: ReadOptions, is_header: IsHeader, copies: ExitStack, keep_numbers: bool
+    db: Database, file: LocalFile, is_header: IsHeader, copies: ExitStack, keep_numbers: bool
 ) -> FileColumns:
+    path, options = file.paths[0], file.options
     if not path.is_file():
         raise InvalidInput("there is no such file")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    packed = path.suffix.lower() == ".gz"
-    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
-        raise InvalidInput(f"rankq does not read {suffix} files. Save or unpack it as CSV")
-    if suffix in (".parquet", ".pq"):
-        return formats.parquet(db, _file(_copy(copies, path, None) if packed else path), keep_numbers)
+    suffix, packed = suffix_of(path, options), path.suffix.lower() == ".gz"
+    if suffix in (*WORKBOOKS, ".zip"):
+        raise InvalidInput(f"a {suffix} file cannot be read here. Save or unpack it as CSV")
+    if suffix in PARQUET:
+        parts = [_copy(copies, path, None)] if packed else file.paths
+        source = formats.parquet(f"[{', '.join(map(_file, parts))}]", file.is_data_set)
+        return formats.typed_rows(db, _queried(db, source, options), keep_numbers)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return formats.json(
-            db, _file(_copy(copies, path, options.encoding or "utf-8-sig")), lines=suffix != ".json"
-        )
-    text = _copy(copies, path, options.encoding) if packed or options.encoding else path
-    if not text.stat().st_size:
-        raise InvalidInput("it is empty")
-    delimiter = options.delimiter or formats.separator(text, is_header)
-    text = quotes.requote(text, delimiter, copies.enter_context(unnamed_file()))
-    return formats.delimited(db, _file(text), delimiter, options, is_header)
+        text = _copy(copies, path, options.encoding or "utf-8-sig")
+        if suffix != ".json":
+            _check_lines(text, _LONGEST_OBJECT)
+        rows = formats.json(db, _file(text), suffix != ".json", options, fold_rare=not keep_numbers)
+        source = formats.json_records(_file(text))
+    else:
+        text = _copy(copies, path, options.encoding) if packed or options.encoding else path
+        if not text.stat().st_size:
+            raise InvalidInput("it is empty")
+        _check_lines(text, formats.LONGEST_ROW)
+        delimiter = options.delimiter or formats.separator(text, is_header)
+        text = quotes.requote(text, delimiter, copies.enter_context(unnamed_file()))
+        rows = formats.delimited(db, _file(text), delimiter, options, is_header)
+        source = _by_name(rows) if options.query else ""
+    return formats.typed_rows(db, _queried(db, source, options), keep_numbers) if options.query else rows
+
+
+def _by_name(rows: FileColumns) -> str:
+    """The cells as text under the header's names. A query cannot account for a broken row, so it fails."""
+    quoted = ((name or f"column{n}").replace('"', '""') for n, name in enumerate(rows.header))
+    named = ", ".join(f'c{n} AS "{name}"' for n, name in enumerate(quoted))
+    sound = "if(broken IS NULL, true, error('a row has too few or too many cells: ' || broken[:120]))"
+    return f"(SELECT {named} FROM ({_tidied(rows)}) WHERE {sound})"
+
+
+def _queried(db: Database, source: str, options: ReadOptions) -> str:
+    if not options.query:
+        return source
+    db.execute(f"CREATE OR REPLACE VIEW file AS FROM {source}")
+    if [statement.type for statement in db.extract_statements(options.query)] != [
+        duckdb.StatementType.SELECT
+    ]:
+        raise InvalidInput("--query takes one SELECT, as in 'SELECT * FROM file'")
+    db.execute(f"CREATE OR REPLACE VIEW queried AS {options.query}")
+    return "queried"
+
+
+def _check_lines(path: Path, longest: int) -> None:
+    """DuckDB blames a very long line on something else. A block with no end of line shows one."""
+    with path.open("rb") as file:
+        file.seek(0)
+        while len(block := file.read(longest)) == longest:
+            if b"\n" not in block and b"\r" not in block:
+                raise InvalidInput(f"a row is longer than {longest // 10**6} MB")
 
 
 def _file(path: Path) -> str:

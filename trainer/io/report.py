@@ -1,10 +1,10 @@
 """What became of each row of a file."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 FORGOTTEN = "the user was forgotten"
+NO_ROWS = "it has no rows"
 
 
 class Skipped(NamedTuple):
@@ -27,7 +27,7 @@ class GradedType(NamedTuple):
 class Report:
     """`read` is the sum of `stored`, `repeated`, `known` and the skipped rows."""
 
-    path: Path
+    path: str  # or address, without its secrets
     kind: str
     columns: dict[str, str]  # field -> the column that held it
     others: list[str]  # the columns that are attributes or, in events, unused

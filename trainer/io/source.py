@@ -2,47 +2,46 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.fields import LONGEST_ID
-from rankq.trainer.io import cells, columns
+from rankq.trainer.io import cells, columns, layout
 from rankq.trainer.io.columns import Kind
-from rankq.trainer.io.options import ReadOptions
-from rankq.trainer.io.reading import Database, one_row, read_table
-from rankq.trainer.io.report import Report, Skipped
+from rankq.trainer.io.reading import Database, LocalFile, blamed_on, one_row, read_table
+from rankq.trainer.io.report import NO_ROWS, Report, Skipped
 from rankq.trainer.io.time_columns import UNIX, read_times
 
-_NO_USER = "no user"  # a guest's row is not a sign that the file was misread
+_SEVERAL_IDS = "(?:[A-Za-z]+[0-9]+(?:-[01])?(?: |$)){2,}"  # as in N13-1 N5-0
 
 
 class Source:
-    def __init__(self, db: Database, path: Path, kind: Kind, options: ReadOptions) -> None:
+    def __init__(self, db: Database, file: LocalFile, kind: Kind) -> None:
+        path, options = file.shown, file.options
         self.db, self.options = db, options
         chosen = dict(options.columns)
         if chosen.get("rating"):
             chosen["value"] = chosen["rating"]
         headers = [header for header in options.headers if _kind_of(header, chosen, kind) is kind]
-        self.table = read_table(
-            db, path, replace(options, headers=headers), lambda row: kind.is_header(row, chosen)
-        )
+        file = file._replace(options=replace(options, headers=headers))
+        self.table = read_table(db, file, lambda row: kind.is_header(row, chosen))
+        self.is_export = exported = kind.is_exported(self.table.header)
+        notes = self._check_quotes() if self.table.delimiter and not exported else []
+        notes += [file.note] if file.note else []
+        with blamed_on(path):
+            self.table, self.mapping = layout.arrange(db, self.table, kind, chosen)
         header, self._rows = self.table.header, self.table.placed
-        try:
-            self.mapping = kind.match(header, chosen)
-        except InvalidInput as error:
-            raise InvalidInput(f"{path}: {error}") from None
-        exported = kind.is_exported(header)
         if exported and kind is columns.EVENTS and not options.time_format:
             self.options = replace(options, time_format=UNIX)
-        # An export's file is empty if the model has no such records.
         (rows,) = one_row(db, f"SELECT count(*) FROM {self.table.name}")
-        if not exported and not rows:
-            raise InvalidInput(f"{path} has a header and no rows.")
+        notes += [] if rows else [NO_ROWS]
         self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
         named = {field: header[n] for field, n in self.mapping.items()}
-        self.report = Report(path, kind.name, named, list(self.others.values()))
-        if self.table.delimiter and not exported:
-            self._check_quotes(rows)
+        self.report = Report(path, kind.name, named, list(self.others.values()), notes=notes)
+        # Guests, events that are about no item, and rows for a product's images are no sign of misreading.
+        self._harmless = {"no user"}
+        has_variants = kind is columns.ITEMS and layout.parent_column(header, self.mapping) is not None
+        if has_variants or "type" in self.mapping:
+            self._harmless.add("no item")
         # A reason to skip a row, with its condition. The first that holds is given.
         self.faults = {"malformed, or with too few or too many cells": "broken IS NOT NULL"}
         repeats = (f"c{self.mapping[field]} = {cells.literal(named[field])}" for field in kind.required)
@@ -52,6 +51,11 @@ class Source:
 
     def cell(self, field: str) -> str:
         return f"c{self.mapping[field]}" if field in self.mapping else "NULL::VARCHAR"
+
+    def text(self, field: str) -> str:
+        """An export writes lists with bars only, so a comma there is part of a tag."""
+        text = cells.as_text(self.cell(field))
+        return cells.as_list(text) if field == "tags" and not self.is_export else text
 
     def id(self, field: str, required: bool = True) -> str:
         if field not in self.mapping:
@@ -64,8 +68,14 @@ class Source:
             self.faults[f"the {noun} id was rounded to a float"] = cells.is_rounded(cell)
         if required:
             self.faults[f"no {noun}"] = f"{field} IS NULL"
-        self.faults[f"the {noun} id is over {LONGEST_ID} characters"] = f"length({field}) > {LONGEST_ID}"
-        return cells.as_id(cell, from_floats)
+        if not self.is_export:
+            self.faults[f"the {noun} id is JSON (name a path in it with --columns)"] = cells.is_json(cell)
+        if field == "item_id" and not self.is_export:
+            self._refuse_lists_of_ids(cell)
+        text = cells.as_id(cell, from_floats)
+        too_long = f"CASE WHEN strlen({cell}) > {LONGEST_ID} THEN length({text}) > {LONGEST_ID} END"
+        self.faults[f"the {noun} id is over {LONGEST_ID} characters"] = too_long
+        return text
 
     def time(self, field: str) -> str:
         if field not in self.mapping:
@@ -103,7 +113,18 @@ class Source:
     def usable(self) -> int:
         return self.report.read - sum(skipped.rows for skipped in self.report.skipped)
 
-    def _check_quotes(self, rows: int) -> None:
+    def _refuse_lists_of_ids(self, cell: str) -> None:
+        several = f"regexp_full_match({cell}, '{_SEVERAL_IDS}')"
+        query = f"""SELECT min({cell}) FILTER ({several}), avg({several}::INT) > 0.5
+            FROM (FROM {self.table.name} LIMIT 1000)"""
+        example, mostly = one_row(self.db, query)
+        if mostly:
+            raise InvalidInput(
+                f"{self.table.path}: {self.report.columns['item_id']} holds several ids in a cell, as in "
+                f"{example[:40]}. Give each its own row with --query and unnest(string_split(COLUMN, ' '))."
+            )
+
+    def _check_quotes(self) -> list[str]:
         """Two stray quotes make one cell of the rows between them, but so may a long description."""
         width = len(self.table.header)
         text = f"concat({', '.join(f'c{n}' for n in range(width))})"
@@ -116,11 +137,12 @@ class Source:
                 FROM {self.table.name} WHERE contains({text}, chr(10)))
             WHERE 2 * swallowed >= len(lines)""",
         )
-        if swallowed:
-            note = f'{swallowed:,} lines look like rows but lie within quotes ("), as in row {place + 1:,}'
-            if swallowed > rows:
-                raise InvalidInput(f"{self.table.path}: {note}. Close the quote.")
-            self.report.notes.append(note)
+        if not swallowed:
+            return []
+        note = f'{swallowed:,} lines look like rows but lie within quotes ("), as in row {place + 1:,}'
+        if swallowed > one_row(self.db, f"SELECT count(*) FROM {self.table.name}")[0]:
+            raise InvalidInput(f"{self.table.path}: {note}. Close the quote.")
+        return [note]
 
     def _example(self, place: int) -> str:
         *row, broken = one_row(self.db, f"FROM {self.table.name} WHERE rowid = {place}")
@@ -128,7 +150,7 @@ class Source:
         return f"row {place + 1:,}: {text[:120]}"
 
     def _refuse_if_misread(self) -> None:
-        misread = [skipped for skipped in self.report.skipped if skipped.reason != _NO_USER]
+        misread = [skipped for skipped in self.report.skipped if skipped.reason not in self._harmless]
         if not self.report.skipped or self.usable >= max(1, sum(skipped.rows for skipped in misread)):
             return
         worst = max(misread or self.report.skipped, key=lambda skipped: skipped.rows)

@@ -1,6 +1,7 @@
 """A column of times as Unix seconds. It settles as a whole what one cell leaves open."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import duckdb
@@ -29,12 +30,12 @@ def read_times(db: Database, table: TextFile, column: int, options: ReadOptions)
     cell = f"c{column}"
     if options.time_format and options.time_format != UNIX:
         _check_format(db, options.time_format)
-        stated = _in_range(f"epoch(try_strptime({cell}, {literal(options.time_format)}))")
+        stated, doubts = _by_format(db, table, column, options.time_format)
         # A format that fits no cell may be meant for another of the import's files.
         if db.execute(f"SELECT 1 FROM {table.name} WHERE {stated} IS NOT NULL LIMIT 1").fetchall():
             is_iso = f"regexp_matches({cell}, '^[0-9]{{4}}[-/]') AND {stated} IS NULL"
             dated = _dates(db, table, column, is_iso)
-            return TimedRows(dated.rows, f"coalesce({stated}, {dated.seconds})")
+            return TimedRows(dated.rows, f"coalesce({stated}, {dated.seconds})", "; ".join(doubts))
 
     is_number, is_compact = (f"regexp_full_match({cell}, '{pattern}')" for pattern in (NUMBER, COMPACT))
     filled, numbers, compact, as_long, days, others = one_row(
@@ -66,6 +67,30 @@ def read_times(db: Database, table: TextFile, column: int, options: ReadOptions)
     return TimedRows(dated.rows, seconds, note or dated.note)
 
 
+def _by_format(db: Database, table: TextFile, column: int, layout: str) -> tuple[str, list[str]]:
+    """DuckDB's own %Z knows other abbreviations, and takes BST for Bangladesh's time."""
+    cell = f"c{column}"
+    seconds = f"epoch(try_strptime({cell}, {literal(layout)}))"
+    if "%Z" not in layout:
+        return _in_range(seconds), []
+    pattern = rf"(?i)\b({'|'.join(times.ZONE_SECONDS | times.DOUBTS)})($|\s)"
+    zone = f"upper(regexp_extract({cell}, '{pattern}', 1))"
+    found = [name for (name,) in db.execute(f"SELECT DISTINCT {zone} FROM {table.name}").fetchall() if name]
+    as_utc = rf"epoch(try_strptime(regexp_replace({cell}, '{pattern}', 'UTC\2'), {literal(layout)}))"
+    seconds = f"if({zone} = '', {seconds}, {as_utc} - (MAP {times.ZONE_SECONDS})[{zone}])"
+    return _in_range(seconds), _doubts(table, column, found)
+
+
+def _doubts(table: TextFile, column: int, clocks: Iterable[str]) -> list[str]:
+    zones = {zone for clock in clocks for zone in re.findall("[A-Za-z]+$", clock)}
+    try:
+        return sorted(set(filter(None, map(times.doubt_in, zones))))
+    except ValueError as doubt:
+        raise InvalidInput(
+            f"{table.path}: in column {table.header[column]!r}, {doubt}, as --query can with replace()."
+        ) from None
+
+
 def _dates(db: Database, table: TextFile, column: int, is_date: str) -> TimedRows:
     """Ten million times have few distinct dates and clocks. Python reads those, and DuckDB adds them up."""
     cell = f"c{column}"
@@ -85,6 +110,7 @@ def _dates(db: Database, table: TextFile, column: int, is_date: str) -> TimedRow
     days = [
         {"date": date, "days": of.get("plain", of.get(order or "day first"))} for date, of in readings.items()
     ]
+    doubts = _doubts(table, column, (text for _, text in parts if text))
     clocks = [
         {"clock": text, "since_midnight": clock.seconds, "zone": clock.place}
         for _, text in parts
@@ -99,7 +125,9 @@ def _dates(db: Database, table: TextFile, column: int, is_date: str) -> TimedRow
         whole = f"if(zone IS NULL, {whole}, try(epoch_us(timezone(zone, make_timestamp({whole})))))"
     micros = "CASE WHEN fraction = '' THEN 0 ELSE rpad(substr(fraction, 2, 6), 6, '0')::INT END"
     rows = f"{cut} LEFT JOIN {table.name}_days USING (date) LEFT JOIN {table.name}_clocks USING (clock)"
-    return TimedRows(rows, _in_range(f"({whole} + {micros}) / 1e6"), order or "")
+    return TimedRows(
+        rows, _in_range(f"({whole} + {micros}) / 1e6"), "; ".join(filter(None, [order, *doubts]))
+    )
 
 
 def _create(db: Database, name: str, columns: Mapping[str, str], rows: object) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.numeric.arrays import Array, Floats
 from rankq.trainer.io import cells, numbers, reading
-from rankq.trainer.io.columns import Kind, Names, plain
+from rankq.trainer.io.columns import Kind
+from rankq.trainer.io.names import Names, plain
 from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.rows.labelled import LARGEST, Rows, check_size, label_fault, numbered
 

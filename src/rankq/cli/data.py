@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,15 +18,10 @@ if TYPE_CHECKING:
     from rankq.trainer.io.options import ReadOptions
     from rankq.trainer.io.report import GradedType, Report
 
-Events = Annotated[
-    list[Path] | None, typer.Option("--events", metavar="FILE", help="A file of events. May be repeated.")
-]
-Items = Annotated[
-    list[Path] | None, typer.Option("--items", metavar="FILE", help="A file of items. May be repeated.")
-]
-Users = Annotated[
-    list[Path] | None, typer.Option("--users", metavar="FILE", help="A file of users. May be repeated.")
-]
+_SOURCES = "a file, a folder, a glob, a URL, or - for standard input. May be repeated."
+Events = Annotated[list[str] | None, typer.Option("--events", metavar="SOURCE", help=f"Events: {_SOURCES}")]
+Items = Annotated[list[str] | None, typer.Option("--items", metavar="SOURCE", help="Items, likewise.")]
+Users = Annotated[list[str] | None, typer.Option("--users", metavar="SOURCE", help="Users, likewise.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -77,9 +73,9 @@ def read_options(
 
 def run_import(
     store: "Store",
-    events: Sequence[Path] | None = None,
-    items: Sequence[Path] | None = None,
-    users: Sequence[Path] | None = None,
+    events: Sequence[str | Path] | None = None,
+    items: Sequence[str | Path] | None = None,
+    users: Sequence[str | Path] | None = None,
     options: "ReadOptions | None" = None,
     console: "Console" = out,
     grades: Mapping[str, float] | None = None,
@@ -106,10 +102,11 @@ def run_import(
 
 def _describe(report: "Report") -> list[str]:
     skipped, duplicates = sum(part.rows for part in report.skipped), report.repeated + report.known
-    lines = [
-        f"{report.path} ({report.kind})",
-        "  columns: " + ", ".join(f"{field} = {column}" for field, column in report.columns.items()),
-    ]
+    lines = [f"{report.path} ({report.kind})"]
+    if report.columns:
+        lines.append(
+            "  columns: " + ", ".join(f"{field} = {column}" for field, column in report.columns.items())
+        )
     if report.others:
         role = "not used" if report.kind == "events" else "attributes"
         lines.append(f"  {role}: {', '.join(report.others)}")
@@ -151,13 +148,22 @@ def import_(
     encoding: Encoding = None,
     time_format: TimeFormat = None,
     decimal: Decimal = None,
+    file_format: Annotated[
+        Literal["csv", "jsonl", "json", "parquet", "xlsx", "zip"] | None,
+        typer.Option("--format", help="Where a name does not say it, as for standard input."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, if not the first.")] = None,
+    query: Annotated[
+        str | None, typer.Option(help="SQL: a database's own, or DuckDB's over the table `file`.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the report and store nothing.")] = False,
     model: Model = "default",
 ) -> None:
-    """Store events, items and users from files. It reads CSV, Parquet and JSON lines, and can be rerun."""
+    """Store events, items and users from files, URLs or a SQL database. It can be rerun."""
     if not (events or items or users):
         raise InvalidInput("Give a file to import with --events, --items or --users.")
     options = read_options(columns, header, delimiter, encoding, time_format, decimal, dry_run)
+    options = replace(options, file_format=file_format, sheet=sheet, query=query)
     run_import(open_store(model), events, items, users, options)
     if dry_run:
         err.print("This was a dry run: nothing was stored.")

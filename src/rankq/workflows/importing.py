@@ -1,21 +1,21 @@
 """Importing files into a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 from rankq.trainer.io.importing import import_files
+from rankq.trainer.io.locations import Location
 from rankq.trainer.io.options import ReadOptions
 from rankq.trainer.io.report import Report
 from rankq.workflows import kept_options
 
 
 class DataFiles(NamedTuple):
-    events: Sequence[Path] = ()
-    items: Sequence[Path] = ()
-    users: Sequence[Path] = ()
+    events: Sequence[Location] = ()
+    items: Sequence[Location] = ()
+    users: Sequence[Location] = ()
     options: ReadOptions = ReadOptions()
 
 

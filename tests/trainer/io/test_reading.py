@@ -143,7 +143,6 @@ def test_a_column_shows_its_decimal_mark(store, load, cells, options, values):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("user,item\n", "no rows"),
         pytest.param("user,item\nu," + "a" * 3_000_000, "longer than 2 MB", id="a long row"),
         ("user_id,price\nu,1\n", "no column fits item_id among: user_id, price"),
         ("user_id,CustomerID,item\nu,v,a\n", "'user_id' and 'CustomerID' both fit user_id"),

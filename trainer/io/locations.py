@@ -1,0 +1,132 @@
+"""Where data lives, as local files: a path, a folder, a glob, an archive, a pipe, a URL or a database."""
+
+import glob
+import re
+import shutil
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.trainer.io import remote, tabular
+from rankq.trainer.io.options import ReadOptions
+from rankq.trainer.io.reading import PARQUET, WORKBOOKS, LocalFile, blamed_on, suffix_of
+from rankq.trainer.io.scratch import swept_folder
+
+Location = str | Path
+
+_DATA = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".zip", *PARQUET, *WORKBOOKS)
+_DEEPEST_ARCHIVE = 2
+
+
+@contextmanager
+def local_files(location: Location, options: ReadOptions) -> Iterator[list[LocalFile]]:
+    """Copies last as long as the block."""
+    text, shown = str(location), remote.without_secrets(str(location))
+    scheme = found[1].lower() if (found := re.match(r"([\w+]+)://", text)) else None
+    with swept_folder() as scratch:
+        finder = _Finder(scratch)
+        if scheme == "s3":
+            yield finder.at(remote.from_s3(text, finder.new_folder()), shown, options)
+        elif scheme in ("http", "https"):
+            yield finder.at(remote.from_web(text, finder.new_folder()), shown, options)
+        elif scheme:
+            tabular.query_to_csv(text, options.query, scratch / "rows.csv")
+            yield [LocalFile(shown, [scratch / "rows.csv"], replace(_as_csv(options), query=None))]
+        elif text == "-":
+            with (scratch / "input").open("wb") as copy:
+                shutil.copyfileobj(sys.stdin.buffer, copy)
+            yield finder.at(scratch / "input", "standard input", options)
+        elif Path(text).exists() or not re.search(r"[*?[]", text):
+            yield finder.at(Path(text), shown, options)
+        else:
+            matches = sorted(glob.glob(text, recursive=True))  # noqa: PTH207, as the pattern may be absolute
+            found_files = {file: str(file) for match in matches for file in _files_in(Path(match), options)}
+            yield finder.among(found_files, shown, options)
+
+
+class _Finder:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch, self.folders, self.depth = scratch, 0, 0
+
+    def new_folder(self) -> Path:
+        self.folders += 1
+        (folder := self.scratch / str(self.folders)).mkdir()
+        return folder
+
+    def at(self, path: Path, shown: str, options: ReadOptions) -> list[LocalFile]:
+        if path.is_dir():
+            names = {
+                file: f"{shown.rstrip('/')}/{file.relative_to(path)}" for file in _files_in(path, options)
+            }
+            left = [file.name for file in _visible(path) if file not in names]
+            files = self.among(names, shown, options)
+            note = f"not read, as of no known format (see --format): {', '.join(left)[:200]}"
+            return [files[0]._replace(note=f"{files[0].note} {note}".strip()), *files[1:]] if left else files
+        if path.is_fifo():
+            with path.open("rb") as pipe, (path := self.new_folder() / path.name).open("wb") as copy:
+                shutil.copyfileobj(pipe, copy)
+        suffix = suffix_of(path, options) if path.is_file() else ""
+        if suffix == ".zip":
+            return self._unpacked(path, shown, options)
+        if suffix in WORKBOOKS:
+            rows = self.new_folder() / "rows.csv"
+            with blamed_on(shown):
+                note = tabular.sheet_to_csv(path, options.sheet, rows)
+            return [LocalFile(shown, [rows], _as_csv(options), note=note)]
+        return [LocalFile(shown, [path], options)]
+
+    def among(self, names: dict[Path, str], shown: str, options: ReadOptions) -> list[LocalFile]:
+        """Parquet files are the parts of one table. Any other file stands alone."""
+        if not names:
+            raise InvalidInput(f"{shown}: no file there ends in {', '.join(_DATA)}. See --format.")
+        parts = [path for path in names if suffix_of(path, options) in PARQUET and path.suffix != ".gz"]
+        files = [LocalFile(shown, parts, options, is_data_set=True)] if parts else []
+        for path in sorted(names.keys() - parts):
+            files += self.at(path, names[path], options)
+        return files
+
+    def _unpacked(self, path: Path, shown: str, options: ReadOptions) -> list[LocalFile]:
+        folder = self.new_folder()
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if self.depth == _DEEPEST_ARCHIVE:
+                    raise InvalidInput(f"{shown}: archives lie within archives. Unpack the outer one.")
+                if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder).free:
+                    raise InvalidInput(f"{shown}: unpacked, it does not fit in the temporary folder.")
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise InvalidInput(f"{shown}: {error}.") from None
+        options = replace(options, file_format=None) if options.file_format == "zip" else options
+        self.depth += 1
+        members = _visible(folder)
+        if len(members) == 1:
+            files = self.at(members[0], f"{shown}/{members[0].name}", options)
+        else:
+            files = self.at(folder, shown, options)
+        self.depth -= 1
+        return files
+
+
+def _visible(folder: Path) -> list[Path]:
+    """Without what tools leave beside the data, such as _SUCCESS, .crc files and __MACOSX."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path for path in files if not any(map(_is_hidden, path.relative_to(folder).parts))]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _files_in(path: Path, options: ReadOptions) -> Sequence[Path]:
+    if not path.is_dir():
+        return [] if _is_hidden(path.name) else [path]
+    return [file for file in _visible(path) if suffix_of(file, options) in _DATA]
+
+
+def _as_csv(options: ReadOptions) -> ReadOptions:
+    return replace(options, file_format="csv", delimiter=",", encoding=None)

@@ -1,0 +1,63 @@
+"""A workbook's sheet or a database's answer as a CSV file, which is then read like any other."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+import orjson
+
+from rankq.shared.contract.errors import InvalidInput
+from rankq.trainer.io.remote import reaching
+
+_PAGE = 10_000  # rows
+
+
+def sheet_to_csv(path: Path, sheet: str | None, target: Path) -> str:
+    """Returns a note, if other sheets were left unread."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        first, *others = names = book.sheet_names
+        if sheet not in (None, *names):
+            raise InvalidInput(f"it has no sheet {sheet!r}, only {', '.join(names)}")
+        _write(target, book.get_sheet_by_name(sheet or first).to_python())
+    except CalamineError as error:
+        raise InvalidInput(str(error)) from None
+    if sheet or not others:
+        return ""
+    return f"only the sheet {first} was read. Give another with --sheet: {', '.join(others)}"
+
+
+def query_to_csv(url: str, query: str | None, target: Path) -> None:
+    """The transaction is never committed."""
+    with reaching(url, "sql"):
+        if not query:
+            raise ValueError("a database needs --query 'SELECT ...'. Files are read from s3:// and https://")
+        if url.partition("?")[0].count("@") > 1:  # the rest of the password would be taken for the host
+            raise ValueError("write an @ in the user's name or password as %40")
+        from sqlalchemy import NullPool, create_engine
+
+        # SQLAlchemy does not know the short name, which hosting services give out.
+        address = f"postgresql{url.removeprefix('postgres')}" if url.startswith("postgres://") else url
+        with create_engine(address, poolclass=NullPool).connect() as database:
+            streaming = database.execution_options(yield_per=_PAGE, no_parameters=True)
+            rows = streaming.exec_driver_sql(query)
+            _write(target, [rows.keys()], rows)
+
+
+def _write(target: Path, *parts: Iterable[Iterable[object]]) -> None:
+    with target.open("w", encoding="utf-8", newline="") as file:
+        for rows in parts:
+            csv.writer(file).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)  # a spreadsheet has only floats, and keeps 15 digits
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.14E}"  # which the import knows for a rounded id
+    if isinstance(value, list | dict):
+        return orjson.dumps(value, default=str).decode()
+    return value.hex() if isinstance(value, bytes) else value
