@@ -6,7 +6,6 @@ from typing import Any
 
 from rankq.trainer.io import cells, numbers
 from rankq.trainer.io.attribute_values import value_of
-from rankq.trainer.io.columns import ITEMS, USERS
 from rankq.trainer.io.names import plain
 from rankq.trainer.io.source import Source
 
@@ -26,8 +25,7 @@ class AttributeColumns:
         )
         self.codes: set[int] = set()  # one 007 in a column shows that its numerals are codes
         self.numeric: dict[str, list[int]] = {".": [], ",": []}  # by decimal mark
-        is_export = any(kind.is_exported(source.table.header) for kind in (ITEMS, USERS))
-        self.lists = [n for n, name in names.items() if plain(name) in _LISTS and not is_export]
+        self.lists = [n for n, name in names.items() if plain(name) in _LISTS and not source.is_export]
         for n, filled, numeric, codes, odd, *marks in self._survey():
             if codes:
                 self.codes.add(n)

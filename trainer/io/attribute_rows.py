@@ -47,7 +47,7 @@ def read_fields(source: Source, kind: Kind) -> dict[str, Fields]:
             parsers[name] = name, _vector
         elif name == REST:
             source.report.others.remove(name)
-            parse = _exact_rest if kind.is_exported(source.table.header) else _rest
+            parse = _exact_rest if source.is_export else _rest
             selected["rest"], parsers["rest"] = f"c{column}", (REST, parse)
         else:
             attributes[column] = name
@@ -73,7 +73,7 @@ def _rest(cell: str) -> Fields:
 
 def _with_content_names(source: Source) -> dict[int, str]:
     """The attributes' names, with those that --columns gives as the description or the vector."""
-    chosen = {} if ITEMS.is_exported(source.table.header) else {"vector": "vector"}
+    chosen = {} if source.is_export else {"vector": "vector"}
     chosen |= {field: name for field, name in source.options.columns.items() if field in CONTENT}
     fields = {plain(name): field for field, name in chosen.items()}
     return {column: fields.get(plain(name), name) for column, name in source.others.items()}

@@ -1,7 +1,6 @@
 """Whether an item can be sold, from every column that has a say. One "no" is enough."""
 
 from rankq.trainer.io import cells
-from rankq.trainer.io.columns import ITEMS
 from rankq.trainer.io.names import plain
 from rankq.trainer.io.reading import one_row
 from rankq.trainer.io.source import Source
@@ -40,8 +39,9 @@ def read(source: Source) -> str | None:
         answers[own] = _answer(f"c{own}", _name(source, own))
         unread = f"({answers[own]}) IS NULL AND NOT {cells.is_missing(f'c{own}')}"
         source.faults["available is neither true nor false"] = unread
-    if "available" not in source.options.columns and not ITEMS.is_exported(source.table.header):
-        answers |= _told_by(source, f"{_STOCK} {_SOLD_OUT}")
+    chosen = source.options.columns.get("available")
+    if chosen != "" and not source.is_export:
+        answers |= {} if chosen else _told_by(source, f"{_STOCK} {_SOLD_OUT}")
         if not answers:  # what is said in words outweighs a count, since a shop may take backorders
             answers = _told_by(source, _COUNTS) | _variant_count(source)
         answers |= _told_by(source, f"{_SHOWN} {_WITHDRAWN} {_WITHDRAWN_AT}")

@@ -101,10 +101,12 @@ class Kind:
         if field in self.required:
             if any(plain(name) in " ".join(self.fields[field].tiers[:2]).split() for name in header):
                 return []
+            last = [plain(path[-1]) for path in paths]
+            last_two = [plain("".join(path[-2:-1]).removesuffix("s") + path[-1]) for path in paths]
             return [
-                [spell(path) if len(path) == depth else "" for path in paths]
+                [name if len(path) == depth else "" for name, path in zip(spelt, paths, strict=True)]
                 for depth in depths
-                for spell in (lambda p: plain(p[-1]), lambda p: plain(p[-2].removesuffix("s") + p[-1]))
+                for spelt in (last, last_two)
             ]
         ids = [paths[n] for required in self.required for n in self.fitting(required, header, chosen)]
         beside = [path[:end] for path in ids for end in range(1, len(path))]

@@ -1,6 +1,6 @@
 """What an events file's other columns say of the type of its rows: ratings, purchases and refunds."""
 
-from rankq.trainer.io import cells, columns
+from rankq.trainer.io import cells
 from rankq.trainer.io.names import RATING, plain
 from rankq.trainer.io.reading import one_row
 from rankq.trainer.io.source import Source
@@ -13,7 +13,6 @@ _CANCELLED = "'cancelled', 'canceled', 'voided', 'wc-cancelled'"
 def fields(source: Source, quantity: str, money: str) -> dict[str, str]:
     """SQL for `type`, and for `money` where a rating of 0 is none."""
     stated = f"lower({cells.as_text(source.cell('type'))})"
-    is_export = columns.EVENTS.is_exported(source.table.header)
     if _holds_ratings(source, money):
         if not _zero_is_no_rating(source, money):
             return {"type": f"coalesce({stated}, 'rating')"}
@@ -21,7 +20,7 @@ def fields(source: Source, quantity: str, money: str) -> dict[str, str]:
     status = f"lower({source.cell('order_status')})"
     undone = f"""CASE WHEN {status} IN ({_REFUNDED}) THEN 'refund'
         WHEN {status} IN ({_CANCELLED}) THEN 'order cancelled' END"""
-    if "quantity" not in source.mapping or is_export:
+    if "quantity" not in source.mapping or source.is_export:
         return {"type": f"coalesce({stated}, {undone}, '')"}
     return {"type": f"if({quantity} < 0, 'return', coalesce({stated}, {undone}, 'purchase'))"}
 

@@ -17,8 +17,9 @@ def without_secrets(location: str) -> str:
     """A password or a signature may stand before the host, or in the query."""
     if "://" not in location:
         return location
-    # A password may hold any character. What looks like a port is none.
-    without_login = re.sub(r"://(?:[^/?:]*:(?![0-9]+/).*|[^/?]*)@", "://", location, count=1, flags=re.DOTALL)
+    # A password may hold any character. A port, a path and then a query are none.
+    login = r"://(?:[^/?:]*:(?![0-9]+/[^@]*\?).*|[^/?]*)@"
+    without_login = re.sub(login, "://", location, count=1, flags=re.DOTALL)
     return re.sub(r"\?[\w-]+=.*", "", without_login, flags=re.DOTALL)
 
 

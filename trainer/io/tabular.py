@@ -22,7 +22,7 @@ def sheet_to_csv(path: Path, sheet: str | None, target: Path) -> str:
         first, *others = names = book.sheet_names
         if sheet not in (None, *names):
             raise InvalidInput(f"it has no sheet {sheet!r}, only {', '.join(names)}")
-        _write(target, book.get_sheet_by_name(sheet or first).to_python())
+        _write(target, book.get_sheet_by_name(sheet or first, load_merged_cells=False).to_python())
     except CalamineError as error:
         raise InvalidInput(str(error)) from None
     if sheet or not others:
