@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import shutil
+import signal
 import threading
 
 import fakeredis
@@ -7,7 +9,10 @@ import pytest
 import redis.asyncio
 
 from rankq import AsyncClient, Client, InvalidInput, NoWorker, RedisUnavailable
+from rankq.shared.store import connection, models
 from rankq.shared.store.connection import connect
+from rankq.shared.store.migration import run as migration
+from tests.format_1 import contents
 from tests.support.redis_server import RedisServer
 from tests.support.site import ids, in_thread
 
@@ -76,6 +81,7 @@ def test_cancelling_at_any_moment_withdraws_the_job(site, turns):
 
 def test_a_cancelled_write_is_not_left_half_done(site):
     async def scene(client):
+        await client.arm("u1")
         writing = asyncio.create_task(client.record("newcomer", "i1", event_id="e1"))
         await asyncio.sleep(0)
         writing.cancel()
@@ -116,6 +122,35 @@ def test_it_takes_the_apps_connection_and_outlives_a_loop(site, redis_url):
     assert not asyncio.run(client.record("u1", "i1", event_id="e1"))
     with in_thread(site.worker):
         assert asyncio.run(client.recommend("u1", timeout=60)).items
+
+
+def test_calls_that_start_together_migrate_once(monkeypatch):
+    migrated, migrate = [], migration.migrate
+    monkeypatch.setattr(migration, "migrate", lambda store: (migrated.append(store.model), migrate(store)))
+    server = RedisServer()
+    shutil.copy(contents.DUMP, server.folder / "dump.rdb")
+    with server:
+        recorded = run(
+            lambda client: asyncio.gather(*(client.record(n, "i1") for n in range(20))), server.url
+        )
+        assert all(recorded)
+        assert sorted(migrated) == models.names(connect(server.url))
+
+
+def test_a_frozen_server_gives_an_error_and_no_reply_goes_astray(monkeypatch):
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 0)
+
+    async def scene(client):
+        await client.set_default_rules(exclude=["i1"], placement="home")
+        await client.set_default_rules(exclude=["i2"], placement="cart")
+        server.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(RedisUnavailable, match="Timeout"):
+            await client.default_rules(placement="home")
+        server.process.send_signal(signal.SIGCONT)
+        return await client.default_rules(placement="cart")
+
+    with RedisServer() as server:
+        assert run(scene, f"{server.url}?socket_timeout=1") == {"exclude": ["i2"]}
 
 
 def test_it_runs_on_fakeredis():

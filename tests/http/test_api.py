@@ -114,10 +114,11 @@ def inlined(part, models):
 
 def test_what_the_schema_allows_gets_an_answer_that_it_promises(site, http):
     document = http.get("/openapi.json").json()
+    answered = set()
 
     def try_out(path, body_schema):
         @settings(
-            max_examples=6,
+            max_examples=4,
             derandomize=True,
             database=None,
             deadline=None,
@@ -130,18 +131,18 @@ def test_what_the_schema_allows_gets_an_answer_that_it_promises(site, http):
                 body.pop("timeout", None)
             response = http.post(path, json=body)
             assert response.status_code in (200, 404, 422), response.text
+            if response.status_code == 200:
+                answered.add(path)
             check(response)
 
         send()
 
     with in_thread(site.worker):
         for call in CALLS:
-            try_out(
-                call.path,
-                document["paths"][call.path]["post"]["requestBody"]["content"][JSON["Content-Type"]][
-                    "schema"
-                ],
-            )
+            takes = document["paths"][call.path]["post"]["requestBody"]
+            try_out(call.path, takes["content"]["application/json"]["schema"])
+    need_real_names = {"/v1/similar", "/v1/rank", "/v1/result"}  # of an item, a search model and a job
+    assert answered >= {call.path for call in CALLS} - need_real_names
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Listening."""
 
+import gc
 import socket
 
 import uvicorn
@@ -33,6 +34,9 @@ def serve(host: str, port: int, store: Store, client: AsyncClient) -> None:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
         raise InvalidInput(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+    # By default, the requests in hand would be searched for garbage many times each.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with listener:
         print(f"Listening on http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}", flush=True)
         uvicorn.Server(config).run([listener])

@@ -2,8 +2,9 @@
 
 import functools
 import threading
-from asyncio import get_running_loop
+from asyncio import get_running_loop, wait
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -12,7 +13,7 @@ from redis.asyncio import ConnectionPool, Redis
 from rankq.client import Client
 from rankq.client.asynchronous import bridge
 from rankq.client.asynchronous.link import Link
-from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.contract.errors import InvalidInput, RankqError
 from rankq.shared.contract.messages.fields import DEFAULT_MODEL, MOST_QUEUED
 from rankq.shared.contract.settings import Settings
 
@@ -25,7 +26,10 @@ def _awaited(
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Returned]]:
     @functools.wraps(call)
     async def method(self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        return await bridge.run(self._link(), lambda: call(self._client, *args, **kwargs))
+        link = self._link()
+        if not self._client._greeted:
+            await self._greet(link)
+        return await bridge.run(link, lambda: call(self._client, *args, **kwargs))
 
     return method
 
@@ -81,6 +85,17 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _greet(self, link: Link) -> None:
+        """Once for all the calls that start together, since it may migrate what is stored."""
+
+        def greet() -> None:
+            with suppress(RankqError), self._client._using():  # each call will meet the error itself
+                pass
+
+        if link.greeting is None or link.greeting.done():
+            link.greeting = link.spawn(bridge.run(link, greet))
+        await wait([link.greeting])
 
     def _link(self) -> Link:
         """A connection serves only the event loop that opened it."""

@@ -45,6 +45,7 @@ class StreamWait(Pending):
 class Link:
     def __init__(self, like: ConnectionPool) -> None:
         self.loop = asyncio.get_running_loop()
+        self.greeting: asyncio.Task[None] | None = None
         options = connection.plain(like.connection_kwargs)
         self._redis = Redis(connection_pool=ConnectionPool(connection_class=like.connection_class, **options))
         self._tasks: set[asyncio.Task[None]] = set()
