@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from rankq.shared.contract.grading import Grading
+from rankq.shared.contract.shelf_heads import ShelfHeads
 
 
 class _Settings(BaseModel):
@@ -21,15 +22,6 @@ class HoldOutRecord(BaseModel):
     until: float = 0.0
     events: int = 0
     timed: bool = False
-
-
-class ShelfHeads(BaseModel):
-    """The first available items of the shelves that are the same for everyone, for a fallback."""
-
-    trending: list[str] = []
-    new: list[str] = []  # hottest first
-    first_seen: list[float | None] = []  # of each in `new`
-    items: int = 0  # in the catalogue at training
 
 
 class EventSettings(_Settings):

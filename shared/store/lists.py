@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from rankq.shared.contract.release import ShelfHeads
+from rankq.shared.contract.shelf_heads import ShelfHeads
 from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 

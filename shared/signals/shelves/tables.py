@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rankq.shared.contract.messages.fields import MOST_RESULTS
-from rankq.shared.contract.release import ShelfHeads
+from rankq.shared.contract.shelf_heads import ShelfHeads
 from rankq.shared.signals.shelves.arrival import newest_first
 from rankq.shared.signals.shelves.baskets import Baskets
 from rankq.shared.signals.shelves.orders import Arrived, Trending

@@ -21,7 +21,7 @@ from rankq.shared.contract.messages.fields import MOST_RESULTS
 from rankq.shared.contract.messages.pages import PageRequest
 from rankq.shared.contract.messages.requests import ScoreRequest, SimilarRequest, candidates_of
 from rankq.shared.contract.messages.results import ItemJson, Result, ScoredItem
-from rankq.shared.contract.release import ShelfHeads
+from rankq.shared.contract.shelf_heads import ShelfHeads
 from rankq.shared.ranking.timelines import Asked, assemble
 from rankq.shared.serving.eligibility import Eligibility, RuledRequest
 from rankq.shared.serving.rules import default_rules
