@@ -18,8 +18,8 @@ from rankq.shared.store.events.appending import Detail, EventBatch
 from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log, trails
-from rankq.shared.store.numbering import ITEMS
-from rankq.trainer.io import implied_types, order_lines, type_ration
+from rankq.shared.store.numbering import ITEMS, TYPES
+from rankq.trainer.io import former_records, implied_types, order_lines, type_ration
 from rankq.trainer.io.attribute_rows import Parser, gather
 from rankq.trainer.io.attribute_values import tags_of
 from rankq.trainer.io.reading import Database, one_row
@@ -45,7 +45,7 @@ class EventRows:
         self.rated = [n for n, name in enumerate(self.types) if meaning_of(name) is Meaning.RATING]
         value = f"""CASE WHEN quantity IS NULL OR list_contains({self.rated}::INT[], t.n) THEN money
             WHEN money < 0 THEN -abs(quantity) ELSE quantity END"""  # as `events.record` stores it
-        rest = "request_id", *order_lines.EXTRAS, "file"
+        rest = "request_id", *order_lines.EXTRAS, *former_records.FIELDS, "file"
         db.execute(
             f"""CREATE TABLE events AS
             WITH numbered AS NOT MATERIALIZED (
@@ -115,10 +115,24 @@ class EventRows:
             )
             kept = types[kind] >= 0
             packed = events.pack(items=items[item], types=types[kind].clip(0), times=times, values=values)
+            self._as_stored(store, within, start, EventBatch(self.user_ids, owners, packed))
             details = None
             if self.referenced or serving:
                 details = self._details(within, start, len(kept), f"({serving} AND {is_outcome})")[kept]
             yield EventBatch(self.user_ids, owners[kept], packed[kept], details), files[kept]
+
+    def _as_stored(self, store: Store, within: str, start: int, batch: EventBatch) -> None:
+        query = f"""SELECT rowid - {start}, list_position($1::VARCHAR[], former_type) - 1 AS kind,
+                coalesce(former_value, 'nan')
+            FROM events WHERE {within} AND former_type IS NOT NULL AND kind IS NOT NULL AND event_id IS NULL
+            ORDER BY rowid"""
+        rows, types, values = map(
+            np.asarray, self.db.execute(query, [TYPES.names(store)]).fetchnumpy().values()
+        )
+        if len(rows):
+            now = batch.events[rows]
+            former = events.pack(items=now["item"], types=types, times=now["time"], values=values)
+            former_records.restore(store, batch, rows, former)
 
     def _is_outcome(self, store: Store) -> str:
         money = [
@@ -130,7 +144,8 @@ class EventRows:
 
     def _details(self, within: str, start: int, size: int, is_outcome: str) -> Array:
         details = np.full(size, None)
-        query = f"""SELECT rowid, {is_outcome}, * EXCLUDE (value, file) FROM events
+        unused = ", ".join(["value", "file", *former_records.FIELDS])
+        query = f"""SELECT rowid, {is_outcome}, * EXCLUDE ({unused}) FROM events
             WHERE {within} AND ({_HAS_REFERENCE} OR {is_outcome})"""
         found = self.db.execute(query).fetchall()
         for row, logged, owner, at, item, kind, event_id, request_id, quantity, value, order, text in found:
@@ -159,6 +174,7 @@ def _sift(source: Source) -> str:
     fields = {"user_id": user, "item_id": source.id("item_id")}
     fields |= {"timestamp": source.time("timestamp")} | order_lines.fields(source)
     fields |= implied_types.fields(source, fields["quantity"], fields["money"])
+    fields |= former_records.fields(source, fields)
     source.faults[f"the type is over {_LONGEST_TYPE} characters"] = f"length(type) > {_LONGEST_TYPE}"
     fields |= {field: source.id(field, required=False) for field in ("event_id", "request_id")}
     fields |= {field: source.text(field) for field in ("title", "tags")}

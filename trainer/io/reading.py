@@ -118,6 +118,8 @@ def _cause(error: Exception) -> str:
         )
     if "Maximum line size" in str(error):
         return "a row is longer than 2 MB"
+    if "maximum_object_size" in str(error):
+        return "a row is longer than 16 MB"
     return re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
 
 

@@ -100,3 +100,26 @@ def test_two_orders_or_two_prices_on_one_date_are_no_duplicates(load, exported):
     lines = "".join(f"u,a,2024-01-31,1,{rest}\n" for rest in ("5,x", "5,y", "5,y", "4,y"))
     assert [load("user_id,item_id,date,qty,price,order_id\n" + lines).stored for _ in range(2)] == [3, 0]
     assert exported("order_id", "value") == [("x", "5"), ("y", "4"), ("y", "5")]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "chosen", "former", "line"),
+    [
+        ("Quantity,Amount", "2,9", {"value": "Amount"}, {"value": 9}, ("9", "2")),
+        ("Lineitem quantity,price", "2,4.5", {}, {}, ("9", "2")),
+        ("Score", "4", {}, {"value": 4}, ("4", "")),
+    ],
+)
+def test_rows_that_format_1_read_otherwise_are_not_stored_twice(
+    store, load, exported, header, cells, chosen, former, line
+):
+    record(store, ("u", "a", 1.7e9, {"type": "", **former}))
+    rows = "".join(f"{user},a,1700000000,{cells}\n" for user in "uv")
+    report = load(f"user_id,item_id,time,{header}\n{rows}", columns=chosen)
+    assert (report.known, report.stored) == (1, 1)
+    assert exported("value", "quantity") == [line, line]
+
+
+def test_a_click_on_the_same_date_does_not_hide_a_purchase(load):
+    load("user_id,item_id,date\nu,a,2024-01-31\n")
+    assert load("user_id,item_id,date,item_quantity\nu,a,2024-01-31,1\n").stored == 1
