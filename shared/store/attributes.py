@@ -3,7 +3,7 @@
 They are merged here and swapped in by a script, because Lua's JSON would round long numbers.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -62,6 +62,15 @@ def update(
             ids = [record_id.decode() for record_id in swap(swaps)] if swaps else []
             changed |= {record_id for record_id, *_ in swaps}
     return changed
+
+
+def read(store: Store, key: str, ids: Sequence[str]) -> dict[str, bytes]:
+    """The values that a hash has for these ids."""
+    found: dict[str, bytes] = {}
+    for start in range(0, len(ids) if ids and store.redis.exists(key) else 0, PAGE):
+        page = ids[start : start + PAGE]
+        found |= {item: own for item, own in zip(page, store.redis.hmget(key, page), strict=True) if own}
+    return found
 
 
 def scan(store: Store, key: str) -> Iterator[tuple[str, Fields]]:

@@ -1,6 +1,6 @@
 """Items' fields, the default rules, and the feed that keeps workers up to date."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -17,6 +17,7 @@ from rankq.shared.store.numbering import ITEMS, TYPES
 
 VERSION_FIELDS = "born", "changes"  # of `models.state_key`; the version is their sum
 MOST_PLACEMENTS = 100  # with rules of their own
+DROPPED, DELETED = b"dropped", b"deleted"  # why rankq made an item unavailable
 
 # The feed holds each item once, scored by its last change, so it is never longer than the catalogue.
 _SWAP = """
@@ -64,7 +65,7 @@ def update(
     store: Store, updates: Mapping[str, Fields], overwrite: bool = True, dry_run: bool = False
 ) -> set[str]:
     """Returns the items that differed from what was stored. Without `overwrite`, only gaps are filled."""
-    keys = _fields_key(store), vectors.feed_key(store), models.state_key(store)
+    keys = fields_key(store), vectors.feed_key(store), models.state_key(store)
 
     def swap(swaps: list[Swap]) -> list[bytes]:
         if dry_run:
@@ -73,12 +74,35 @@ def update(
         arguments = [part for item_id, old, new, _ in swaps for part in (item_id, old, new)]
         return list(store.run(_SWAP, len(keys), *keys, *arguments))
 
-    return attributes.update(store, _fields_key(store), updates, swap, overwrite)
+    # A deleted item starts afresh. A dropped one stays out until its availability is given.
+    ended = [
+        item_id
+        for item_id, why in (withdrawn(store, list(updates)) if overwrite else {}).items()
+        if why == DELETED or "available" in updates[item_id]
+    ]
+    updates = {**updates, **{item_id: {"available": None} | updates[item_id] for item_id in ended}}
+    changed = attributes.update(store, fields_key(store), updates, swap, overwrite)
+    for start in range(0, 0 if dry_run else len(ended), attributes.PAGE):
+        store.redis.hdel(withdrawn_key(store), *ended[start : start + attributes.PAGE])
+    return changed
+
+
+def withdrawn(store: Store, item_ids: Sequence[str]) -> dict[str, bytes]:
+    """Those that are DROPPED or DELETED."""
+    return attributes.read(store, withdrawn_key(store), item_ids)
+
+
+def withdrawn_key(store: Store) -> str:
+    return store.key("item", "withdrawn")
+
+
+def scan(store: Store) -> Iterator[tuple[str, Fields]]:
+    return attributes.scan(store, fields_key(store))
 
 
 def count(store: Store) -> int:
     """Of the items that have fields."""
-    return int(store.redis.hlen(_fields_key(store)))
+    return int(store.redis.hlen(fields_key(store)))
 
 
 def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
@@ -86,7 +110,7 @@ def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
     if not item_ids:
         return Excerpt(Catalogue(types=TYPES.names(store)), [])
     pipe = store.redis.pipeline(transaction=False)  # a full Redis refuses MULTI
-    pipe.hmget(_fields_key(store), item_ids)
+    pipe.hmget(fields_key(store), item_ids)
     pipe.hmget(store.key(ITEMS.name, "numbers"), item_ids)
     pipe.lrange(store.key(TYPES.name, "names"), 0, -1)
     pipe.hget(models.state_key(store), "rules")
@@ -166,7 +190,7 @@ def _changed_since(store: Store, change: int) -> dict[str, Fields]:
         vectors.feed_key(store), f"({change}", "+inf", start=0, num=attributes.PAGE, withscores=True
     ):
         ids = [item_id for item_id, _ in page]
-        for item_id, text in zip(ids, store.redis.hmget(_fields_key(store), ids), strict=True):
+        for item_id, text in zip(ids, store.redis.hmget(fields_key(store), ids), strict=True):
             fields[item_id.decode()] = orjson.loads(text or b"{}")
         if len(page) < attributes.PAGE:
             break
@@ -174,5 +198,5 @@ def _changed_since(store: Store, change: int) -> dict[str, Fields]:
     return fields
 
 
-def _fields_key(store: Store) -> str:
+def fields_key(store: Store) -> str:
     return store.key("item", "fields")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rankq.shared.catalogue import embeddings
 from rankq.shared.contract.errors import InvalidInput
-from rankq.shared.store import models
+from rankq.shared.store import attributes, models
 from rankq.shared.store.attributes import PAGE
 from rankq.shared.store.keys import Store
 
@@ -62,24 +62,21 @@ def put(store: Store, changes: Changes, dry_run: bool = False) -> set[str]:
 
 def read(store: Store, item_ids: Sequence[str]) -> dict[str, bytes]:
     """Of those that have one."""
-    return _read(store, own_key(store), item_ids)
+    return attributes.read(store, own_key(store), item_ids)
 
 
 def read_encoded(store: Store, item_ids: Sequence[str]) -> dict[str, bytes]:
     """What the trainer kept of a text model's work."""
-    return _read(store, _encoded_key(store), item_ids)
+    return attributes.read(store, _encoded_key(store), item_ids)
 
 
 def keep_encoded(store: Store, encoded: Mapping[str, bytes]) -> None:
     store.redis.hset(_encoded_key(store), mapping=dict(encoded))  # type: ignore[arg-type]
 
 
-def _read(store: Store, key: str, item_ids: Sequence[str]) -> dict[str, bytes]:
-    found: dict[str, bytes] = {}
-    for start in range(0, len(item_ids) if item_ids and store.redis.exists(key) else 0, PAGE):
-        page = item_ids[start : start + PAGE]
-        found |= {item: own for item, own in zip(page, store.redis.hmget(key, page), strict=True) if own}
-    return found
+def remove(store: Store, item_ids: Sequence[str]) -> None:
+    put(store, dict.fromkeys(item_ids))
+    store.redis.hdel(_encoded_key(store), *item_ids)
 
 
 def own_key(store: Store) -> str:
