@@ -99,5 +99,5 @@ def _answer(cell: str, name: str) -> str:
     meanings = [(words, truth != inverted) for truth, words in _WORDS.items()]
     meanings += [(words, truth) for truth, words in _STATES.items()]
     said = " ".join(f"WHEN {word} IN {tuple(words.split())} THEN {truth}" for words, truth in meanings)
-    count = f"regexp_full_match({cell}, '-?[0-9]+(\\.[0-9]+)?')"
-    return f"CASE WHEN {count} THEN ({cell}::DOUBLE > 0) != {inverted} {said} END"
+    count = f"try_cast(replace({cell}, '\u2212', '-') AS DOUBLE)"
+    return f"CASE WHEN isfinite({count}) THEN ({count} > 0) != {inverted} {said} END"

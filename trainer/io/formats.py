@@ -23,7 +23,7 @@ _SPARE = 3  # cells read past the header's last, to notice a row that is too lon
 
 
 class NoRows(InvalidInput):
-    """A JSON file with no rows, which has no header either."""
+    """To an import, such a file is a quiet night."""
 
 
 class FileColumns(NamedTuple):

@@ -2,7 +2,6 @@
 
 import re
 
-from rankq.trainer.io.names import plain
 from rankq.trainer.io.report import Report
 
 # For each kind of file: the option's field, the report's, and what such a column's name looks like.
@@ -13,7 +12,7 @@ _LOOKS = {
         ("rating", "value", r"(?i)rating|stars?$|score|grade|^vote|^liked?$"),
         ("quantity", "quantity", r"(?i)quantity|qty|^units"),
     ),
-    "items": (("available", "available", r"(?i)stock|availab|inventory|sold.?out|discontinu|^status$"),),
+    "items": (("available", "available", r"(?i)stock|availab|inventory|sold.?out"),),
     "users": (),
 }
 
@@ -22,7 +21,7 @@ def unused_columns(report: Report, chosen: set[str]) -> list[str]:
     lines = []
     in_use = report.columns.get("available", "").split(" and ")
     for option, field, looks in _LOOKS[report.kind]:
-        is_settled = field in report.columns and (field != "available" or "stock" in plain("".join(in_use)))
+        is_settled = field in report.columns and (field != "available" or re.search(looks, " ".join(in_use)))
         if not is_settled and not {option, field} & chosen:
             names = [name for name in report.others if re.search(looks, name) and name not in in_use]
             lines += [

@@ -97,7 +97,7 @@ def _open(
     options: ReadOptions,
     reports: list[Report],
 ) -> list[Source]:
-    """Each file adds to `reports`. A JSON file with no rows has no columns, and so gives no source."""
+    """Each file adds to `reports`. One with no rows gives no source."""
     sources = []
     for location in locations:
         with local_files(location, options) as files:

@@ -1,10 +1,11 @@
 """A file's mapping, where its cells have a say: nested fields, rival columns, and rows with one parent."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 from rankq.shared.contract.event_types import Meaning, meaning_of
-from rankq.shared.contract.times import COMPACT, DATE, NUMBER
+from rankq.shared.contract.times import COMPACT, DATE, NUMBER, SHEET_EPOCH
 from rankq.trainer.io import cells, columns, nested
 from rankq.trainer.io.columns import Kind
 from rankq.trainer.io.names import plain
@@ -50,21 +51,39 @@ def _with_nested(db: Database, table: TextFile, kind: Kind, chosen: Mapping[str,
     has_path = any("." in name and name not in header for name in chosen.values())
     if kind.is_header(header, chosen) and not has_path and not nested.holds_json(db, table, ids):
         return table
-    paths = nested.paths(db, table)
+    paths = {name: [steps] for name, steps in nested.paths(db, table).items()}
     # A column of objects, or of lists, gives way to what is in it.
-    opened = {steps[0] for steps in paths.values()}
+    opened = {steps[0] for (steps,) in paths.values()}
     names = ["" if n in opened else name for n, name in enumerate(header)] + list(paths)
-    wanted = {names[n] for n in kind.candidates(names, chosen)} | set(chosen.values())
-    id_names = {names[n] for field in kind.required for n in kind.fitting(field, names, chosen)}
     if not kind.is_header(names, chosen):
         kind.match([name for name in names if name], chosen)  # its error lists the paths
+    id_names = [names[n] for field in kind.required for n in kind.fitting(field, names, chosen)]
+    parent = id_names[-1].rpartition(".")[0]
+    if kind is columns.EVENTS and "item_id" not in chosen:
+        _merge_lines(paths, id_names[-1])
+        names += [name for name in paths if name not in names]
+    wanted = {names[n] for n in kind.candidates(names, chosen)} | set(chosen.values())
+    if kind is not columns.EVENTS and parent:
+        wanted |= {name for name in paths if name.rpartition(".")[0] == parent}  # its attributes
     made = {
-        name: steps if name in id_names or steps[-1] is not None else steps[:-1]  # tags stay one list
-        for name, steps in paths.items()
+        # Tags stay one list.
+        name: [steps if name in id_names or steps[-1] is not None else steps[:-1] for steps in ways]
+        for name, ways in paths.items()
         if name in wanted and (name in id_names or name not in header)
     }
     header = ["" if n in opened and (name in made or n in ids) else name for n, name in enumerate(header)]
     return nested.with_columns(db, table._replace(header=header), made)
+
+
+def _merge_lines(paths: dict[str, list[nested.Steps]], item: str) -> None:
+    """Where a view has `a.sku` and an order `a.lines.sku`, the fields of the lines count as those of `a`."""
+    parent, _, key = item.rpartition(".")
+    pattern = rf"{re.escape(parent)}\.[^.]+\.{re.escape(key)}"
+    lists = [name for name, (steps,) in paths.items() if re.fullmatch(pattern, name) and None in steps]
+    if len(lists) == 1:
+        lines = lists[0].removesuffix(key)
+        for name in [name for name in paths if name.startswith(lines)]:
+            paths.setdefault(f"{parent}.{name.removeprefix(lines)}", [])[:0] = paths[name]
 
 
 def _with_date_and_clock(
@@ -81,7 +100,9 @@ def _with_date_and_clock(
             return table, chosen
         given = "+".join(header[n] for n in pair)
     date, clock = (f"c{n}" for n in pair)
-    joined = f"if({cells.is_missing(date)} OR {cells.is_missing(clock)}, {date}, {date} || ' ' || {clock})"
+    sheet_day = f"regexp_full_match({date}, '[0-9]{{5}}')"
+    day = f"if({sheet_day}, (DATE '1970-01-01' + ({date}::INT - {SHEET_EPOCH}))::VARCHAR, {date})"
+    joined = f"if({cells.is_missing(date)} OR {cells.is_missing(clock)}, {day}, {day} || ' ' || {clock})"
     db.execute(
         f"""CREATE OR REPLACE TABLE {table.name} AS
         SELECT * EXCLUDE (broken), {joined} AS c{len(header)}, broken FROM {table.name}"""

@@ -16,8 +16,9 @@ _DEEPEST = 8
 
 
 def holds_json(db: Database, table: TextFile, columns: Sequence[int]) -> bool:
-    tests = " OR ".join(is_json(f"c{n}") for n in columns)
-    return bool(one_row(db, f"SELECT bool_or({tests}) FROM {table.name}")[0])
+    """Whether most filled cells of one of these columns do."""
+    tests = " OR ".join(f"2 * count_if({is_json(f'c{n}')}) > count(c{n})" for n in columns)
+    return bool(one_row(db, f"SELECT {tests} FROM {table.name}")[0])
 
 
 def paths(db: Database, table: TextFile) -> dict[str, Steps]:
@@ -47,10 +48,14 @@ def _leaves(shape: Any, steps: Steps) -> Iterator[Steps]:
             yield from _leaves(inner, (*steps, step))
 
 
-def with_columns(db: Database, table: TextFile, wanted: Mapping[str, Steps]) -> TextFile:
-    """The table with these paths as further columns. A row whose list is empty stays, with empty cells."""
+def with_columns(db: Database, table: TextFile, wanted: Mapping[str, Sequence[Steps]]) -> TextFile:
+    """The table with further columns, each from the first of its paths that a row has.
+
+    A row whose list is empty stays, with empty cells.
+    """
+    every = [steps for ways in wanted.values() for steps in ways]
     lists = sorted(
-        {steps[: n + 1] for steps in wanted.values() for n, step in enumerate(steps) if step is None}, key=len
+        {steps[: n + 1] for steps in every for n, step in enumerate(steps) if step is None}, key=len
     )
     if any(steps != lists[-1][: len(steps)] for steps in lists):
         raise InvalidInput(
@@ -73,6 +78,7 @@ def with_columns(db: Database, table: TextFile, wanted: Mapping[str, Steps]) -> 
         rows = f"(SELECT *, unnest({elements}) AS each{depth} FROM {rows})"
     width = len(table.header)
     cells = [f"c{n}" for n in range(width)]
-    cells += [f"nullif(trim({value(steps)}), '') AS c{n}" for n, steps in enumerate(wanted.values(), width)]
+    for n, ways in enumerate(wanted.values(), width):
+        cells.append(f"nullif(trim(coalesce({', '.join(map(value, ways))})), '') AS c{n}")
     db.execute(f"CREATE OR REPLACE TABLE {table.name} AS SELECT {', '.join(cells)}, broken FROM {rows}")
     return table._replace(header=[*table.header, *wanted])

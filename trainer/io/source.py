@@ -7,8 +7,9 @@ from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.contract.messages.fields import LONGEST_ID
 from rankq.trainer.io import cells, columns, layout
 from rankq.trainer.io.columns import Kind
+from rankq.trainer.io.formats import NoRows
 from rankq.trainer.io.reading import Database, LocalFile, blamed_on, one_row, read_table
-from rankq.trainer.io.report import NO_ROWS, Report, Skipped
+from rankq.trainer.io.report import Report, Skipped
 from rankq.trainer.io.time_columns import UNIX, read_times
 
 _SEVERAL_IDS = "(?:[A-Za-z]+[0-9]+(?:-[01])?(?: |$)){2,}"  # as in N13-1 N5-0
@@ -25,6 +26,11 @@ class Source:
         file = file._replace(options=replace(options, headers=headers))
         self.table = read_table(db, file, lambda row: kind.is_header(row, chosen))
         self.is_export = exported = kind.is_exported(self.table.header)
+        if not one_row(db, f"SELECT count(*) FROM {self.table.name}")[0]:
+            # One line of text that is no header may be a row. Nested names cannot be seen without rows.
+            is_nested = not self.table.delimiter or any("." in name for name in chosen.values())
+            if is_nested or kind.is_header(self.table.header, chosen):
+                raise NoRows(f"{path} has no rows.")
         notes = self._check_quotes() if self.table.delimiter and not exported else []
         notes += [file.note] if file.note else []
         with blamed_on(path):
@@ -33,7 +39,6 @@ class Source:
         if exported and kind is columns.EVENTS and not options.time_format:
             self.options = replace(options, time_format=UNIX)
         (rows,) = one_row(db, f"SELECT count(*) FROM {self.table.name}")
-        notes += [] if rows else [NO_ROWS]
         self.others = {n: name for n, name in enumerate(header) if name and n not in self.mapping.values()}
         named = {field: header[n] for field, n in self.mapping.items()}
         self.report = Report(path, kind.name, named, list(self.others.values()), notes=notes)

@@ -27,7 +27,7 @@ def field(store, name):
     [
         ("availability", "in_stock;OUT OF STOCK;https://schema.org/SoldOut;preorder", [1, 0, 0, 1]),
         ("Sold Out,is_hidden", "no,0;yes,0;no,1", [1, 0, 0]),
-        ("In stock?,Published", "backorder,1;1,-1;0,1", [1, 0, 0]),
+        ("In stock?,Published", "backorder,1;1,\u22121;0,1", [1, 0, 0]),
         ("stock_quantity,status", "3,active;0,active;3,draft", [1, 0, 0]),
         ("stock,stock_status", "0,onbackorder;0,outofstock", [1, 0]),
         ("deleted_at", ";2024-01-01", [1, 0]),
@@ -90,6 +90,7 @@ def test_a_reviews_headline_is_no_title(store, load):
         ("reviewTime,unixReviewTime", f'"05 2, 2024",{NOON}', {}),
         ("date,datetime", "2024-05-02,2024-05-02 12:00", {}),
         ("Time,Date", "12:00:00,2024-05-02", {}),
+        ("Date,Time", "45414,12:00", {}),
         ("d,t", "2 May 2024,1:00 PM BST", {"columns": {"timestamp": "d+t"}}),
         ("time", "02/05/2024 13:00 BST", {"time_format": "%d/%m/%Y %H:%M %Z"}),
         ("time", "02/05/2024 05:00 PDT", {"time_format": "%d/%m/%Y %H:%M %Z"}),
@@ -172,3 +173,30 @@ def test_thousands_of_attribute_names_go_in_and_out(store, load, tmp_path):
     export_items(store, tmp_path / "out.csv")
     import_files(copy := Store(store.redis, "copy"), items=[tmp_path / "out.csv"])
     assert catalogue_of(copy).fields == stored
+
+
+def test_views_of_one_item_and_orders_of_several_share_a_file(store, load):
+    order = {"products": [{"sku": "a", "quantity": 2}, {"sku": "b", "quantity": 3}]}
+    rows = [("view", {"sku": "a"}), ("buy", order)]
+    load(lines(*({"user": "u", "event": event, "properties": of} for event, of in rows)), name="a.jsonl")
+    assert {(row[1], *row[3:]) for row in events_of(store)} == {
+        ("a", "view", None),
+        ("a", "buy", 2),
+        ("b", "buy", 3),
+    }
+
+
+def test_what_lies_beside_a_nested_id_is_the_items(store, load):
+    load(lines({"product": {"id": "a", "title": "Mug", "colour": "red"}}), "items", "a.jsonl")
+    assert catalogue_of(store).fields == {"a": {"title": "Mug", "product.colour": "red"}}
+
+
+def test_json_text_is_no_id(load):
+    report = load("user,item\nu,[1]\nu,a\nu,b\n")
+    assert (report.stored, report.skipped[0].rows) == (2, 1)
+
+
+def test_a_header_alone_is_a_quiet_night_and_a_row_alone_is_not(load):
+    assert load("user,item,Date,Time\n").notes == ["it has no rows"]
+    with pytest.raises(InvalidInput, match="no column fits"):
+        load("u1,i1\n")
