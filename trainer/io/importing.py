@@ -6,7 +6,7 @@ from rankq.shared.contract.errors import InvalidInput, StorageError
 from rankq.shared.store import attributes, models, numbering, tombstones
 from rankq.shared.store.attributes import Fields
 from rankq.shared.store.events import users as stored_users
-from rankq.shared.store.items import catalogue, vectors
+from rankq.shared.store.items import catalogue, vectors, withdrawing
 from rankq.shared.store.keys import Store
 from rankq.trainer.io import columns, hints
 from rankq.trainer.io.attribute_rows import read_fields
@@ -56,6 +56,8 @@ def import_files(
     options = options or ReadOptions()
     if options.query and sum(map(bool, (events, items, users))) > 1:
         raise InvalidInput("--query shapes one kind of rows. Import events, items and users one at a time.")
+    if options.whole_catalogue and not items:
+        raise InvalidInput("--whole-catalogue needs the catalogue: give --items.")
     models.check_format(store)
     models.check_safe(store)
     with database() as db:
@@ -74,6 +76,12 @@ def import_files(
         forgotten = tombstones.among(store, list(user_rows.fields))
         user_fields = {user: fields for user, fields in user_rows.fields.items() if user not in forgotten}
 
+        gap = None
+        if options.whole_catalogue:
+            # An item whose row cannot be read is still listed.
+            listed = set(item_rows.fields).union(*(source.skipped_ids("item_id") for source in item_files))
+            gap = withdrawing.compare(store, listed, event_rows.item_ids if event_rows else (), options.force)
+            next(report for report in reversed(reports) if report.kind == "items").notes.append(gap.words)
         _check_room(store, event_rows, from_events | item_rows.fields, user_fields, item_vectors)
         if event_rows:
             report_grades(store, event_rows, grades or {})
@@ -82,6 +90,8 @@ def import_files(
         changed = catalogue.update(store, item_rows.fields, dry_run=options.dry_run)
         item_rows.account(changed | vectors.put(store, item_vectors, options.dry_run), set())
         catalogue.update(store, from_events, overwrite=False, dry_run=options.dry_run)
+        if gap and not options.dry_run:
+            withdrawing.close(store, gap)
         user_rows.account(stored_users.update(store, user_fields, dry_run=options.dry_run), forgotten)
         if event_rows:
             event_rows.write(store, options.dry_run, progress)

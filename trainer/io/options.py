@@ -15,4 +15,6 @@ class ReadOptions:
     file_format: str | None = None  # a suffix, such as jsonl, in place of the name's own
     sheet: str | None = None
     query: str | None = None  # a database's own SQL, or else DuckDB's over the table `file`
+    whole_catalogue: bool = False  # items that the items files lack become unavailable
+    force: bool = False  # even if they lack most
     dry_run: bool = False

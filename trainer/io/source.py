@@ -114,6 +114,12 @@ class Source:
         self.db.execute(f"CREATE VIEW {raw} AS SELECT {names} FROM {sifted} WHERE fault IS NULL")
         return raw
 
+    def skipped_ids(self, field: str) -> set[str]:
+        query = (
+            f"SELECT {field} FROM {self.table.name}_sifted WHERE fault IS NOT NULL AND {field} IS NOT NULL"
+        )
+        return {record_id for (record_id,) in self.db.execute(query).fetchall()}
+
     @property
     def usable(self) -> int:
         return self.report.read - sum(skipped.rows for skipped in self.report.skipped)

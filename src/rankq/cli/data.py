@@ -156,6 +156,10 @@ def import_(
     query: Annotated[
         str | None, typer.Option(help="SQL: a database's own, or DuckDB's over the table `file`.")
     ] = None,
+    whole_catalogue: Annotated[
+        bool, typer.Option("--whole-catalogue", help="Make the items that the items files lack unavailable.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Do so even if they lack most items.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the report and store nothing.")] = False,
     model: Model = "default",
 ) -> None:
@@ -164,6 +168,7 @@ def import_(
         raise InvalidInput("Give a file to import with --events, --items or --users.")
     options = read_options(columns, header, delimiter, encoding, time_format, decimal, dry_run)
     options = replace(options, file_format=file_format, sheet=sheet, query=query)
+    options = replace(options, whole_catalogue=whole_catalogue, force=force)
     run_import(open_store(model), events, items, users, options)
     if dry_run:
         err.print("This was a dry run: nothing was stored.")

@@ -166,3 +166,21 @@ def test_only_rows_that_could_join_an_impression_are_logged(store, load):
     load(content)
     logged = repr(store.redis.xrange(log.outcomes_key(store)))
     assert [logged.count(item) for item in ('"old"', '"asked"', '"recent"')] == [0, 1, 1]
+
+
+def test_a_whole_catalogue_withdraws_only_what_it_lacks(store, load):
+    def unavailable():
+        return [
+            item for item, of in sorted(catalogue_of(store).fields.items()) if of.get("available") is False
+        ]
+
+    load("sku,available\na,1\nb,1\nc,1\nd,1\n", "items")
+    tonight = "sku,available\na,1\nb,1\nc,perhaps\n"
+    assert "1 missing" in load(tonight, "items", whole_catalogue=True, dry_run=True).notes[-1]
+    with pytest.raises(InvalidInput, match="--force"):
+        load("sku,available\n", "items", whole_catalogue=True)
+    assert unavailable() == []
+    load(tonight, "items", whole_catalogue=True)
+    assert unavailable() == ["d"]
+    load("sku\na\n", "items", whole_catalogue=True, force=True)
+    assert unavailable() == ["b", "c", "d"]
