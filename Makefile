@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+DEMO = $(BIN)/rankq demo $(if $(EVENTS),"$(EVENTS)") $(if $(ITEMS),--items "$(ITEMS)")
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench redis pins
+.PHONY: demo console test lint bench redis chromium pins
 
 demo: $(VENV)/installed
-	$(BIN)/rankq demo $(if $(EVENTS),"$(EVENTS)") $(if $(ITEMS),--items "$(ITEMS)")
+	$(DEMO)
 
-test: $(VENV)/installed-dev redis
+console: $(VENV)/installed
+	$(DEMO) --console $(if $(PORT),--port "$(PORT)")
+
+test: $(VENV)/installed-dev redis chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/installed-dev
@@ -23,6 +27,9 @@ bench: $(VENV)/installed-dev redis
 
 redis:
 	@command -v redis-server >/dev/null || .ci/install-redis
+
+chromium:
+	@command -v chromium >/dev/null || .ci/install-chromium
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

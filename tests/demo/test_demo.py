@@ -1,4 +1,9 @@
+from starlette.testclient import TestClient
+
 from rankq.demo import shop
+from rankq.http import app, server
+from rankq.http.access import Access
+from tests.support.site import eventually
 
 
 def test_the_demo_runs_on_a_users_own_files(command, tmp_path, monkeypatch):
@@ -15,6 +20,19 @@ def test_the_demo_runs_on_a_users_own_files(command, tmp_path, monkeypatch):
     assert "(new)" in after
     assert "\x1b" not in done.stdout
     assert "1,500 items shown in 150 lists" in (tmp_path / "rankq-demo.html").read_text()
+
+
+def test_the_console_is_left_up_on_the_demos_data(command, tmp_path, monkeypatch):
+    def look(host, port, store, client, notice):
+        with TestClient(app.create(Access(), store, client, notice=notice), f"http://{host}") as browser:
+            eventually(lambda: "Healthy" in browser.get("/").text)
+            assert "who click at random" in browser.get("/").text
+            print("listed:", len(browser.post("/v1/recommend", json={"user_id": "u1"}).json()["items"]))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(server, "serve", look)
+    events, _ = shop.generate(users=8, items=60, events=80).write(tmp_path)
+    assert command("demo", events, "--console").stdout.endswith("listed: 10\n")
 
 
 def test_a_file_that_is_not_there_gets_one_line(command, tmp_path):

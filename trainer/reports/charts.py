@@ -2,8 +2,10 @@
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
@@ -17,6 +19,7 @@ Options = ParamSpec("Options")
 
 BLUE, GREY, ORANGE, GREEN, PURPLE = "#2563eb", "#9aa5b4", "#ea7a1c", "#15935a", "#a23bc4"
 _LONGEST_LABEL = 40
+_DRAWING = threading.Lock()  # Matplotlib's settings are global
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "rankq",
@@ -34,7 +37,7 @@ def _chart(draw: Callable[Concatenate[Axes, Options], None]) -> Callable[Options
     @wraps(draw)
     def render(*arguments: Options.args, **options: Options.kwargs) -> str:
         svg = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = Figure(figsize=(5.4, 2.7), layout="constrained")
             draw(figure.subplots(), *arguments, **options)
@@ -45,13 +48,22 @@ def _chart(draw: Callable[Concatenate[Axes, Options], None]) -> Callable[Options
 
 
 @_chart
-def rate_by_day(axes: Axes, rates: Mapping[str, float]) -> None:
-    days = np.array(list(rates), "datetime64[D]")
-    axes.plot(days, list(rates.values()), marker="o" if len(days) < 60 else "", markersize=4)
+def by_day(axes: Axes, lines: Mapping[str, Mapping[date, float]], *, percent: bool = False) -> None:
+    """A lone line with no name gets no legend."""
+    days = np.array(sorted({day for line in lines.values() for day in line}), "datetime64[D]")
+    marker = "o" if len(days) < 60 else ""
+    drawn = [
+        axes.plot(np.array(list(line), days.dtype), list(line.values()), marker=marker, markersize=4)[0]
+        for line in lines.values()
+    ]
     ticks = np.arange(days[0], days[-1] + 1, (days[-1] - days[0]) // 5 + 1)
     axes.set_xticks(ticks, ticks.astype(str), fontsize=8)
-    axes.set_ylim(0, 1.2 * max(rates.values()) or 0.01)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    values = [0, *(value for line in lines.values() for value in line.values())]
+    axes.set_ylim(1.2 * min(values), 1.2 * max(values) or 0.01)
+    if percent:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if any(lines):
+        axes.figure.legend(drawn, list(map(_label, lines)), loc="outside upper left", ncols=3)
 
 
 @_chart

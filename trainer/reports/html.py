@@ -1,20 +1,19 @@
-"""The two HTML reports. Each is one page that opens offline and leads with its conclusion."""
+"""The two reports, for a file that opens offline and for the console. Each leads with its conclusion."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import jinja2
+from typing import NamedTuple
 
 from rankq.trainer.evaluation.gate import FEWEST_UNITS
 from rankq.trainer.evaluation.results import Contender, Evaluation
 from rankq.trainer.online.summary import Figures, Summary
-from rankq.trainer.reports import charts, tables
+from rankq.trainer.online.verdict import Verdict
+from rankq.trainer.reports import charts, tables, templating
 from rankq.trainer.reports.tables import TextTable
 
 MOST_FEATURES = 15
 MOST_METRICS_ACROSS = 10  # a table with more is turned on its side
-_TILES = ("requests", "clicks", "ctr", "conversions", "value", "ndcg@10", "coverage", "fallbacks")
+_TILES = ("requests", "clicks", "ctr", "conversions", "value", "fallbacks")
 
 
 class Chart(NamedTuple):
@@ -23,54 +22,57 @@ class Chart(NamedTuple):
     caption: str = ""
 
 
+class Report(NamedTuple):
+    conclusion: str
+    detail: str
+    warnings: list[str]
+    tiles: dict[str, str]
+    charts: list[Chart]
+    tables: list[TextTable]  # the few columns that matter
+    folded: list[TextTable]  # all of them, out of sight until asked for
+    notes: list[str]
+
+
 def write_online(path: Path, summary: Summary, title: str) -> None:
-    overall, verdict = summary.overall, summary.experiment
     period = [
         f"{word} {datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
         for word, time in (("From", summary.since), ("Before", summary.until))
         if time is not None
     ]
-    drawn, listed, notes = [], [], []
-    if overall["impressions"]:
-        drawn += [
-            Chart("Click rate by day", charts.rate_by_day(_rates(summary.by_day))),
-            Chart("Click rate by position", charts.rate_by_position(_rates(summary.by_position))),
-        ]
-    if rates := _rates(summary.by_channel):
-        caption = "An item counts for every channel that recalled it."
-        drawn.append(Chart("Click rate by channel", _percent_bars(rates), caption))
+    _write(path, " · ".join([title, *period]), online(summary, _online_charts(summary)))
+
+
+def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
+    _write(path, title, offline(evaluation))
+
+
+def online(summary: Summary, drawn: list[Chart]) -> Report:
+    overall, verdict = summary.overall, summary.experiment
+    listed, folded, notes = [], [], []
     if verdict:
-        metric = verdict.experiment.metric
-        rates = {"control": verdict.control.rate(metric), "new": verdict.treatment.rate(metric)}
-        image = charts.bars(list(rates), list(rates.values()), percent=metric == "clicks")
-        name = "Click rate" if metric == "clicks" else f"{metric.capitalize()} per user"
-        drawn.append(Chart(f"{name} by arm", image, "Over the whole experiment."))
-        listed.append(tables.arms(verdict))
-    elif len(summary.by_release) > 1:
-        caption = "Releases served at different times. Only an experiment compares them fairly."
-        newest = dict(list(_rates(summary.by_release).items())[-MOST_FEATURES:])
-        drawn.append(Chart("Click rate by release", _percent_bars(newest), caption))
-    if overall["requests"]:
-        listed += tables.by_group(summary, tables.ALL)
-        notes += [tables.INFERRED, tables.WHOLE_LISTS]
-    if summary.uncredited.conversions or summary.uncredited.refunds:
-        notes.insert(0, summary.uncredited.words)
+        listed.append(tables.arms(verdict, in_full=False))
+        folded.append(tables.arms(verdict))
     if summary.trials:
-        notes.insert(0, summary.trials.words)
-    _write(
-        path,
-        title=" · ".join([title, *period]),
+        notes.append(summary.trials.words)
+    if summary.uncredited.conversions or summary.uncredited.refunds:
+        notes.append(summary.uncredited.words)
+    if overall["requests"]:
+        listed.insert(0, tables.table("Placement", tables.by_placement(summary), tables.ESSENTIAL))
+        folded += tables.by_group(summary, tables.ALL)
+        notes += [tables.INFERRED, tables.WHOLE_LISTS]
+    return Report(
         conclusion=summary.conclusion,
         detail=verdict.words if verdict else "",
         warnings=summary.warnings,
         tiles={tables.COLUMNS[name][0]: tables.cell(overall, name) for name in _TILES if overall["requests"]},
         charts=drawn,
         tables=listed,
+        folded=folded,
         notes=notes,
     )
 
 
-def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
+def offline(evaluation: Evaluation) -> Report:
     tiles = {
         "Groups graded": f"{evaluation.groups:,}",
         "Left out, with nothing relevant": f"{evaluation.groups_left_out:,}",
@@ -79,17 +81,44 @@ def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
         tiles = {"NDCG@10": f"{evaluation.contenders[0].ndcg.mean:.3f}"} | tiles
     if evaluation.candidate_recall is not None:
         tiles["Candidates' recall"] = f"{evaluation.candidate_recall:.1%}"
-    _write(
-        path,
-        title=title,
+    return Report(
         conclusion=_offline_conclusion(evaluation),
         detail=evaluation.method,
         warnings=evaluation.notes,
         tiles=tiles,
         charts=_offline_charts(evaluation),
-        tables=[table for table in _offline_tables(evaluation) if table.rows],
+        tables=[],
+        folded=[table for table in _offline_tables(evaluation) if table.rows],
         notes=[],
     )
+
+
+def _arms_chart(verdict: Verdict) -> Chart:
+    metric = verdict.experiment.metric
+    rates = {"control": verdict.control.rate(metric), "new": verdict.treatment.rate(metric)}
+    image = charts.bars(list(rates), list(rates.values()), percent=metric == "clicks")
+    name = "Click rate" if metric == "clicks" else f"{metric.capitalize()} per user"
+    return Chart(f"{name} by arm", image, "Over the whole experiment.")
+
+
+def _online_charts(summary: Summary) -> list[Chart]:
+    drawn = []
+    if summary.overall["impressions"]:
+        daily = {date.fromisoformat(day): rate for day, rate in _rates(summary.by_day).items()}
+        drawn += [
+            Chart("Click rate by day", charts.by_day({"": daily}, percent=True)),
+            Chart("Click rate by position", charts.rate_by_position(_rates(summary.by_position))),
+        ]
+    if rates := _rates(summary.by_channel):
+        caption = "An item counts for every channel that recalled it."
+        drawn.append(Chart("Click rate by channel", _percent_bars(rates), caption))
+    if summary.experiment:
+        drawn.append(_arms_chart(summary.experiment))
+    elif len(summary.by_release) > 1:
+        caption = "Releases served at different times. Only an experiment compares them fairly."
+        newest = dict(list(_rates(summary.by_release).items())[-MOST_FEATURES:])
+        drawn.append(Chart("Click rate by release", _percent_bars(newest), caption))
+    return drawn
 
 
 def _offline_conclusion(evaluation: Evaluation) -> str:
@@ -171,7 +200,6 @@ def _percent_bars(shares: dict[str, float]) -> str:
     return charts.bars(list(shares), list(shares.values()), percent=True)
 
 
-def _write(path: Path, **content: Any) -> None:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    path.write_text(templates.get_template("report.html").render(content), encoding="utf-8")
+def _write(path: Path, title: str, report: Report) -> None:
+    page = templating.environment().get_template("report.html").render(title=title, report=report)
+    path.write_text(page, encoding="utf-8")

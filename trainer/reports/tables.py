@@ -32,8 +32,10 @@ COLUMNS = {
     "latency_p99_ms": ("p99 ms", ",.1f"),
 }
 OUTCOMES = ("requests", "impressions", "clicks", "inferred_clicks", "ctr", "conversions", "value")
+ESSENTIAL = ("requests", "ctr", "conversions", "value")
 ALL = tuple(name for name in COLUMNS if "user" not in name)
 OF_METRIC = {"clicks": "ctr", "conversions": "conversions_per_user", "revenue": "value_per_user"}
+NO_PLACEMENT = "(none)"
 INFERRED = "Inferred: of the clicks or conversions, those that came without a request id."
 WHOLE_LISTS = "By position and channel, ranking metrics and latency are those of the lists with such an item."
 
@@ -53,7 +55,7 @@ def table(heading: str, groups: Mapping[str, Mapping[str, Any]], names: tuple[st
 
 
 def by_placement(summary: Summary) -> dict[str, dict[str, Any]]:
-    return {name or "(none)": figures for name, figures in summary.by_placement.items()}
+    return {name or NO_PLACEMENT: figures for name, figures in summary.by_placement.items()}
 
 
 def by_group(summary: Summary, names: tuple[str, ...]) -> list[TextTable]:
@@ -68,10 +70,11 @@ def by_group(summary: Summary, names: tuple[str, ...]) -> list[TextTable]:
     return [table(heading, groups, names) for heading, groups in dimensions.items() if groups]
 
 
-def arms(verdict: Verdict) -> TextTable:
+def arms(verdict: Verdict, in_full: bool = True) -> TextTable:
     groups = {
         f"control {verdict.control.release}": verdict.control.model_dump(),
         f"new {verdict.treatment.release}": verdict.treatment.model_dump(),
     }
     decisive = OF_METRIC[verdict.experiment.metric]
-    return table("Arm", groups, ("users", "impressions", "clicks", decisive, "conversions", "value"))
+    counts = ("impressions", "clicks") if in_full else ()
+    return table("Arm", groups, ("users", *counts, decisive, "conversions", "value"))

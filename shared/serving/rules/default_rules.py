@@ -38,13 +38,16 @@ def put(store: Store, fields: Rules | Mapping[str, Any], placement: str | None =
 
 def add(store: Store, fields: Mapping[str, Any], placement: str | None = None) -> None:
     """Store rules that were tried over these defaults, so that they give the same lists."""
-    upper, lower = Rules.checked(fields), Rules.checked(get(store, placement))
+    put(store, as_one(Rules.checked(fields), Rules.checked(get(store, placement))), placement)
+
+
+def as_one(upper: Rules, lower: Rules) -> Rules:
     joined = {name: laid_over(name, rule, getattr(lower, name)) for name, rule in upper}
     ours, theirs = upper.filters or {}, lower.filters or {}
     for name in ours.keys() & theirs.keys():
         if isinstance(ours[name], Not) or isinstance(theirs[name], Not):
             joined["filters"][name] = {"not": _barred(name, ours[name]) + _barred(name, theirs[name])}
-    put(store, joined, placement)
+    return Rules.checked(joined)
 
 
 def _barred(name: str, condition: object) -> list[Value]:

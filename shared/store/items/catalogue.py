@@ -105,6 +105,18 @@ def count(store: Store) -> int:
     return int(store.redis.hlen(fields_key(store)))
 
 
+def search(store: Store, text: str, most: int) -> dict[str, Fields]:
+    """The first items met whose title or id holds every word, in any case. It scans the catalogue."""
+    words, found = text.casefold().split(), {}
+    for item_id, fields in attributes.scan(store, fields_key(store)):
+        name = f"{fields.get('title', '')} {item_id}".casefold()
+        if all(word in name for word in words):
+            found[item_id] = fields
+            if len(found) == most:
+                break
+    return found
+
+
 def excerpt(store: Store, item_ids: list[str]) -> Excerpt:
     """These distinct items, known or not. Its types cover every history that was read before."""
     if not item_ids:

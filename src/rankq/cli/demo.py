@@ -29,6 +29,8 @@ def demo(
     html: Annotated[Path, typer.Option(metavar="FILE", help="Where the report goes.")] = Path(
         "rankq-demo.html"
     ),
+    console: Annotated[bool, typer.Option("--console", help="Then leave the console up.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The console's. 0 takes a free one.")] = 8000,
     columns: data.Columns = None,
     header: data.Header = None,
     delimiter: data.Delimiter = None,
@@ -60,31 +62,30 @@ def demo(
             data.run_import(sandbox.store, [event_file], [item_file], console=err)
 
     release = _train(sandbox, progress)
-    demo_scenes.a_click(sandbox)
+    aside = sandbox.copy() if generated else sandbox  # these lists stay out of the experiment's figures
+    demo_scenes.a_click(aside)
     if generated:
-        aside = sandbox.copy()  # these lists stay out of the report
         demo_scenes.an_ignored_item(aside, "u0", start)
         demo_scenes.a_new_item(aside, generated, start)
     progress(f"Simulating {visitors.DAYS} days of visitors")
     if generated:
-        sandbox.try_against_popularity(release)
+        sandbox.try_against_popularity()
         visitors.simulate(sandbox, start, generated.likes, generated.price_of)
         out.print(
             f"Half of the simulated visitors got {release.id}, and half plain popularity.", soft_wrap=True
         )
-        _report(
-            sandbox,
-            today,
-            html,
-            "rankq demo: generated shop and simulated visitors; the control is popularity",
-        )
+        title = "rankq demo: generated shop and simulated visitors; the control is popularity"
     else:
         visitors.simulate(sandbox, start)
         out.print(
             "The simulated visitors click at random, so their figures say nothing of quality.", soft_wrap=True
         )
-        _report(sandbox, today, html, "rankq demo: simulated visitors, who click at random")
+        title = "rankq demo: simulated visitors, who click at random"
+    _report(sandbox, today, html, title)
     progress("Done")
+    if console:
+        out.print("\nThe console is at the address below. Ctrl-C ends it; nothing is kept.")
+        sandbox.serve(port, title)
 
 
 def _train(sandbox: "Sandbox", progress: Progress) -> "EventRelease":

@@ -13,19 +13,14 @@ def status(
     model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")] = None,
 ) -> None:
     """Show releases, workers, queues and memory. Exits with 1 if requests cannot be served."""
-    from rankq.shared.serving.rules import default_rules
-    from rankq.shared.store import connection, health, models
-    from rankq.workflows import releasing
+    from rankq.shared.store import connection, models
+    from rankq.workflows.status import report as report_on
 
     try:
         store = open_store(model or "default")
         with connection.translated_errors(store):
             names = [model] if model else models.names(store) or [store.model]
-            report = health.report(store, names)
-            for name in names:
-                report["warnings"] += default_rules.warnings(store.of(name)) + releasing.staleness(
-                    store.of(name)
-                )
+            report = report_on(store, names)
     except RankqError as error:
         if as_json:
             print(json.dumps({"ok": False, "problems": [str(error)]}))

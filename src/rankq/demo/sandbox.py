@@ -1,7 +1,8 @@
 """A Redis, a client and a worker in one process. Apart from the Redis, all is as in production."""
 
+import threading
+import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import fakeredis
@@ -11,21 +12,23 @@ from rankq.client import Client
 from rankq.shared.catalogue.items import Catalogue
 from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.contract.messages.results import Result
-from rankq.shared.contract.release import EventRelease
-from rankq.shared.signals.channels.hot import Hot
 from rankq.shared.store import connection
 from rankq.shared.store.events import events
 from rankq.shared.store.items import catalogue
-from rankq.trainer.evaluation import gate
+from rankq.shared.store.releases import experiments
+from rankq.shared.store.releases.labels import LIVE, POPULAR
+from rankq.trainer.online.job import MetricsJob
 from rankq.worker.loop import BatchWorker
 from rankq.workflows import experimenting
 
 TYPICAL_HISTORY = 12
+_COUNT_SECONDS = 10
 
 
 class Sandbox:
     def __init__(self) -> None:
-        self.store = connection.connect(fakeredis.FakeRedis(server=fakeredis.FakeServer()))
+        self._server = fakeredis.FakeServer()
+        self.store = connection.connect(fakeredis.FakeRedis(server=self._server))
         self.client = Client(self.store.redis)
         self._worker = BatchWorker(self.store)
 
@@ -55,11 +58,29 @@ class Sandbox:
         types, ids = self._catalogue.types, self._catalogue.ids
         return user_id, [(types[event["type"]], ids[event["item"]]) for event in history]
 
-    def try_against_popularity(self, release: EventRelease) -> None:
-        """Make plain popularity live, and give `release` to half of the users."""
-        popular = replace(release.with_settings(blend={Hot.name: 1.0}), evaluation={})
-        gate.publish(self.store, popular)
-        experimenting.start(self.store, release.id, 0.5)
+    def try_against_popularity(self) -> None:
+        experimenting.start(self.store, LIVE, 0.5, control=POPULAR)
+
+    def serve(self, port: int, notice: str) -> None:
+        """The console and the API, with a worker and the metrics job, until SIGINT or SIGTERM."""
+        from rankq.client.asynchronous import AsyncClient
+        from rankq.http import server
+
+        if experiments.current(self.store):  # or half of the users would show only popular items
+            experimenting.stop(self.store)
+        for task in self._worker.work, self._keep_counting:
+            threading.Thread(target=task, daemon=True).start()
+        client = AsyncClient(fakeredis.FakeAsyncRedis(server=self._server))
+        try:
+            server.serve("127.0.0.1", port, self.store, client, notice)
+        finally:
+            self._worker.stop()
+
+    def _keep_counting(self) -> None:
+        job = MetricsJob(self.store)
+        while not self._worker.stopping:
+            job.run()
+            time.sleep(_COUNT_SECONDS)
 
     @cached_property
     def _catalogue(self) -> Catalogue:

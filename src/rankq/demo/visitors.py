@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from typing import Any
 
 from rankq.demo.sandbox import Sandbox
@@ -12,6 +13,7 @@ from rankq.shared.store.events import events
 
 DAYS = 10
 VISITS_A_DAY = 80
+PLACEMENTS = ("home", "home", "home", "account", "account", "email")  # visited in turn
 CLICK_IF_LIKED, CLICK_OTHERWISE = 0.22, 0.04  # at the top of a list
 BUY_AFTER_CLICK = 0.12
 
@@ -38,7 +40,12 @@ def simulate(
     for day in range(DAYS):
         visitors = chance.sample(users, min(VISITS_A_DAY, len(users)))
         visits = [(user_id, start + (day + chance.random()) * DAY) for user_id in visitors]
-        results = sandbox.recommend([ScoreRequest(user_id=user_id, at=at) for user_id, at in visits])
+        results = sandbox.recommend(
+            [
+                ScoreRequest(user_id=user_id, at=at, placement=placement)
+                for (user_id, at), placement in zip(visits, cycle(PLACEMENTS))
+            ]
+        )
         sandbox.client.record_many(
             [
                 event

@@ -15,13 +15,13 @@ _BACKLOG = 4_096
 _STOP_SECONDS = 10
 
 
-def serve(host: str, port: int, store: Store, client: AsyncClient) -> None:
+def serve(host: str, port: int, store: Store, client: AsyncClient, notice: str = "") -> None:
     """Until SIGINT or SIGTERM. Requests in hand are answered first."""
     access = Access.read()
     if not (access.api_key or is_loopback(host)):
         raise InvalidInput(f"Set RANKQ_API_KEY to listen on {host!r}. Without a key, only loopback is safe.")
     config = uvicorn.Config(
-        app.create(access, store, client),
+        app.create(access, store, client, notice=notice),
         access_log=False,  # the console's addresses hold users' ids
         log_level="warning",
         server_header=False,

@@ -1,0 +1,160 @@
+"""The changes that need the API key. Each is put in words and confirmed before it is made."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from starlette.background import BackgroundTask
+from starlette.responses import Response
+
+from rankq.http.console import rule_form
+from rankq.http.console.pages import items
+from rankq.http.console.visit import Visit
+from rankq.shared.contract.errors import InvalidInput
+from rankq.shared.store.keys import Store
+from rankq.shared.store.releases import experiments, origins, releases
+from rankq.shared.store.releases.labels import RULES
+from rankq.workflows import experimenting, releasing
+
+
+class Action(NamedTuple):
+    question: str
+    consequence: str
+    run: Callable[[], object]
+    changes_split: bool = False  # of the lists that have no placement, which are the stored ones
+    path: str = "/releases"
+
+
+def confirm(visit: Visit, is_stale: bool = False) -> Response:
+    action = _action(visit)
+    fields = {**visit.given, "agreed": action.question}
+    back = visit.url(action.path, id=visit.text("id"))
+    status = 409 if is_stale else 200
+    return visit.page("confirm.html", status, action=action, fields=fields, back=back, is_stale=is_stale)
+
+
+def carry_out(visit: Visit) -> Response:
+    action = _action(visit)
+    if visit.text("agreed") != action.question:  # someone else has acted since it was asked
+        return confirm(visit, is_stale=True)
+    action.run()
+    response = visit.redirect(action.path, id=visit.text("id"), done=1)
+    if action.changes_split:
+        response.background = BackgroundTask(_renew_stored_lists, visit.store)
+    return response
+
+
+def _promote(visit: Visit) -> Action:
+    store = visit.store
+    release = releases.manifest(store, visit.text("release"))
+    words = [f"It replaces {releases.live_id(store) or 'nothing'} from the next request on."]
+    if release.objection:
+        words.append(f"The gate refused it: {release.objection}.")
+    if (experiment := experiments.current(store)) and experiment.releases:
+        words.append(f"The running experiment keeps its users on {' and '.join(experiment.releases)}.")
+    return Action(f"Make {release.id} live?", " ".join(words), partial(releasing.promote, store, release.id))
+
+
+def _roll_back(visit: Visit) -> Action:
+    store, experiment = visit.store, experiments.current(visit.store)
+    if (target := origins.rollback_target(store)) is None:
+        raise InvalidInput(f"Model {store.model} has no earlier release to return to.")
+    return Action(
+        f"Roll back to {target}{f', and end experiment {experiment.number}' if experiment else ''}?",
+        "New trainings are then stored, but do not go live until you resume them.",
+        partial(releasing.roll_back, store, target),
+        changes_split=bool(experiment and experiment.covers(None)),
+    )
+
+
+def _resume(visit: Visit) -> Action:
+    consequence = "The next training that passes the gate replaces the live release."
+    return Action("Let trainings go live again?", consequence, partial(releasing.resume, visit.store))
+
+
+def _start(visit: Visit) -> Action:
+    treatment, control = visit.text("treatment"), visit.text("control") or "live"
+    placement, metric = visit.text("placement").strip() or None, visit.text("metric") or "clicks"
+    try:
+        percent = float(visit.text("percent"))
+    except ValueError:
+        raise InvalidInput("Give the share of users as a percentage, such as 10.") from None
+    rules = rule_form.parse_json(visit.text("rules")) if treatment == RULES else None
+    return Action(
+        f"Give {percent:g}% of users {treatment}, and the rest {control}?",
+        f"It starts now, on {placement or 'every placement'}, and is judged by {metric}."
+        + (f" The rules to try: {visit.text('rules')}" if rules else ""),
+        partial(
+            experimenting.start,
+            visit.store,
+            treatment,
+            percent / 100,
+            control=control,
+            metric=metric,
+            placement=placement,
+            rules=rules,
+        ),
+        changes_split=placement is None,
+    )
+
+
+def _stop(visit: Visit) -> Action:
+    if (experiment := experiments.current(visit.store)) is None:
+        raise InvalidInput("No experiment is running.")
+    return Action(
+        f"Stop experiment {experiment.number}?",
+        f"All users then get {releases.live_id(visit.store)}. A stopped experiment cannot go on.",
+        partial(experimenting.stop, visit.store),
+        experiment.covers(None),
+    )
+
+
+def _adopt(visit: Visit) -> Action:
+    if (experiment := experiments.last(visit.store)) is None:
+        raise InvalidInput("No experiment has been run.")
+    is_control = visit.text("arm") == "control"
+    arm = experiment.control if is_control else experiment.treatment
+    return Action(
+        f"End experiment {experiment.number}, and give all users {arm}?",
+        "Its rules become default rules." if arm == RULES else "That release serves every placement.",
+        partial(experimenting.promote, visit.store, is_control),
+        experiment.covers(None),
+    )
+
+
+def _set_available(visit: Visit, available: bool) -> Action:
+    item_id = visit.text("id")
+    if not items.is_known(visit.store, item_id):
+        raise InvalidInput(f"There is no item {item_id!r:.80}.")
+    title = " ".join(visit.titles([item_id])[item_id].split())  # a form would change its line breaks
+    return Action(
+        f"Make {title} {'available' if available else 'unavailable'}?",
+        "It can be recommended again." if available else "It leaves every list, until it is made available.",
+        partial(visit.client.put_items, [{"item_id": item_id, "available": available}], model=visit.model),
+        path="/item",
+    )
+
+
+_ACTIONS: dict[str, Callable[[Visit], Action]] = {
+    "promote": _promote,
+    "roll-back": _roll_back,
+    "resume": _resume,
+    "start": _start,
+    "stop": _stop,
+    "adopt": _adopt,
+    "withdraw": partial(_set_available, available=False),
+    "restore": partial(_set_available, available=True),
+}
+
+
+def _action(visit: Visit) -> Action:
+    if visit.text("to") not in _ACTIONS:
+        raise InvalidInput("There is no such action.")
+    return _ACTIONS[visit.text("to")](visit)
+
+
+def _renew_stored_lists(store: Store) -> None:
+    from rankq.workflows import lists_ahead  # which loads the scoring code
+
+    deque(lists_ahead.renew_stored(store), maxlen=0)

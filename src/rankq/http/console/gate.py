@@ -1,0 +1,80 @@
+"""What comes before every page: who is asking, from which site, about which model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from rankq.client import Client
+from rankq.http import errors
+from rankq.http.access import Access, is_cross_site
+from rankq.http.console import responses, signing_in
+from rankq.http.console.visit import Visit
+from rankq.shared.contract.errors import InvalidInput, RankqError
+from rankq.shared.contract.messages import requests
+from rankq.shared.store import connection, models
+from rankq.shared.store.keys import Store
+
+MOST_FORM_BYTES = 2**20
+MOST_FIELDS = 100
+
+
+@dataclass(frozen=True)
+class Gate:
+    access: Access
+    store: Store
+    client: Client
+    notice: str
+
+    def route(
+        self,
+        method: str,
+        path: str,
+        page: Callable[[Visit], Response],
+        *,
+        for_admins: bool = False,
+        for_anyone: bool = False,
+    ) -> Route:
+        async def endpoint(request: Request) -> Response:
+            role = signing_in.role_of(self.access, request)
+            if method == "POST" and is_cross_site(request.headers):
+                return responses.error(403, "This form came from another site, so nothing was changed.")
+            if role is None and not for_anyone:
+                return signing_in.form(f"{path}?{request.url.query}" if method == "GET" else path)
+            if for_admins and role != "admin":
+                return responses.error(403, "This needs the API key. Yours can look, and edit rules.")
+            try:
+                given = dict(request.query_params) | (await _form(request) if method == "POST" else {})
+                store = self.store.of(requests.Request.checked(_only("model", given)).model)
+                visit = Visit(request, given, self.access, role, store, self.client, self.notice)
+                return page(visit) if for_anyone else await run_in_threadpool(_with_redis, page, visit)
+            except RankqError as error:
+                return responses.error(errors.response_for(error).status_code, str(error))
+
+        return Route(path, endpoint, methods=[method])
+
+
+def _with_redis(page: Callable[[Visit], Response], visit: Visit) -> Response:
+    with connection.translated_errors(visit.store):
+        models.check_format(visit.store)
+        return page(visit)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > MOST_FORM_BYTES:
+            raise InvalidInput(f"A form holds at most {MOST_FORM_BYTES:,} bytes.")
+    try:
+        return dict(parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=MOST_FIELDS))
+    except ValueError:
+        raise InvalidInput("The form cannot be read. Open its page again.") from None
+
+
+def _only(name: str, given: dict[str, str]) -> dict[str, str]:
+    return {name: given[name]} if given.get(name) else {}

@@ -1,0 +1,1 @@
+"""One file for each page. Looking at a page logs nothing and stores nothing."""

@@ -1,0 +1,100 @@
+"""A user's history and shelves, with the reasons. `explain` gives the lists, since it leaves no trace."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from starlette.responses import Response
+
+from rankq.http.console.pages import items
+from rankq.http.console.visit import Visit
+from rankq.shared.contract.errors import RankqError
+from rankq.shared.contract.history import EVENT
+from rankq.shared.contract.messages.explanations import Explanation
+from rankq.shared.serving.rules import default_rules
+from rankq.shared.store.events import events, histories
+from rankq.shared.store.keys import Store
+from rankq.shared.store.numbering import ITEMS, TYPES
+
+MOST_EVENTS = 30
+MOST_PLACEMENTS = 12
+SHELVES = {
+    "for_you": "For you",
+    "together": "Goes with their last item",
+    "again": "Buy again",
+    "trending": "Trending",
+    "new": "New",
+    "popular": "Popular",
+}
+
+
+class PastEvent(NamedTuple):
+    time: float
+    type: str
+    item_id: str
+
+
+def show(visit: Visit) -> Response:
+    user_id, placement = visit.text("id"), visit.text("placement").strip() or None
+    if not user_id:
+        return visit.page("users.html", examples=some_users(visit.store, 8))
+    history, shelves, problem = _history(visit.store, user_id), {}, ""
+    matches = items.matching(visit.store, visit.text("item")) if visit.text("item") else {}
+    asked = next(iter(matches)) if len(matches) == 1 else None
+    try:
+        shelves = dict(_shelves(visit, user_id, placement, history, asked))
+    except RankqError as error:
+        problem = str(error)
+    listed = [item.item_id for shelf in shelves.values() for item in shelf.items]
+    return visit.page(
+        "user.html",
+        user_id=user_id,
+        history=history,
+        shelves=shelves,
+        titles=visit.titles([*listed, *matches, *(event.item_id for event in history)]),
+        arm=visit.client.arm(user_id, placement=placement, model=visit.model),
+        placements=known_placements(visit.store),
+        matches=matches,
+        asked=asked,
+        problem=problem,
+    )
+
+
+def some_users(store: Store, most: int) -> list[str]:
+    stored = store.redis.hscan_iter(histories.key(store), count=most)
+    return [user_id.decode() for user_id, _ in islice(stored, most)]
+
+
+def known_placements(store: Store) -> list[str]:
+    """Those with rules, and the busiest of the last week."""
+    from rankq.trainer.online.pages import DAY
+    from rankq.trainer.online.slices import placements_by_day
+
+    served = placements_by_day(store, int(time.time() // DAY) - 7)
+    busiest = sorted(served, key=lambda name: -sum(day["requests"] for day in served[name].values()))
+    return sorted(filter(None, {*default_rules.by_placement(store), *busiest[:MOST_PLACEMENTS]}))
+
+
+def _history(store: Store, user_id: str) -> list[PastEvent]:
+    """Newest first."""
+    [history], _ = events.read_histories(store, [user_id])
+    newest = np.frombuffer(history.events, EVENT)[::-1][:MOST_EVENTS]
+    types, ids = TYPES.names(store), ITEMS.names_of(store, newest["item"].tolist())
+    return [
+        PastEvent(float(event["time"]), types[event["type"]], item_id)
+        for event, item_id in zip(newest, ids, strict=True)
+    ]
+
+
+def _shelves(
+    visit: Visit, user_id: str, placement: str | None, history: list[PastEvent], item_id: str | None
+) -> Iterator[tuple[str, Explanation]]:
+    for kind, heading in SHELVES.items():
+        fields: dict[str, Any] = {"model": visit.model, "placement": placement, "kind": kind}
+        if kind == "together":
+            if not history:
+                continue
+            fields["items"] = [history[0].item_id]
+        yield heading, visit.client.explain(user_id, timeout=visit.timeout, item_id=item_id, **fields)

@@ -1,0 +1,66 @@
+"""One request to the console, as its pages see it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from rankq.client import Client
+from rankq.http.access import Access
+from rankq.http.console import responses
+from rankq.shared.contract.messages.fields import DEFAULT_MODEL
+from rankq.shared.store import models
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.jobs import layout, roster
+from rankq.shared.store.keys import Store
+
+WORKER_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    given: Mapping[str, str]  # the query, and over it the form
+    access: Access
+    role: str | None
+    store: Store
+    client: Client
+    notice: str
+
+    @property
+    def model(self) -> str:
+        return self.store.model
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == "admin"
+
+    @cached_property
+    def timeout(self) -> float:
+        """With no worker there is nothing to wait for, and the client says so at once."""
+        state = roster.queue_state(self.store, layout.default_queue(self.store))
+        return WORKER_SECONDS if state.workers else 0.01
+
+    def text(self, name: str) -> str:
+        return self.given.get(name, "")
+
+    def url(self, path: str, **query: object) -> str:
+        """It stays on this model."""
+        query = {"model": None if self.model == DEFAULT_MODEL else self.model} | query
+        stated = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        return f"{path}?{stated}" if stated else path
+
+    def titles(self, item_ids: Iterable[str]) -> dict[str, str]:
+        """An item with no title goes by its id."""
+        ids = list(dict.fromkeys(item_ids))
+        fields = catalogue.excerpt(self.store, ids).catalogue.fields
+        return {item_id: str(fields.get(item_id, {}).get("title") or item_id) for item_id in ids}
+
+    def page(self, template: str, status: int = 200, /, **content: object) -> Response:
+        return responses.render(template, status, visit=self, models=models.names(self.store), **content)
+
+    def redirect(self, path: str, **query: object) -> Response:
+        return RedirectResponse(self.url(path, **query), 303)
