@@ -75,7 +75,7 @@ def test_the_demo_runs_from_the_wheel_and_leaves_only_its_report(installed, tmp_
         int(a) / int(b) for a, b in re.findall(r"(\d+) of the (\d+) (?:users who|others)", output)
     )
     assert fond > max(5 * others, 0.05)
-    assert "The new release wins" in output
+    assert "The treatment wins: live" in output
     assert [path.name for path in tmp_path.iterdir()] == ["rankq-demo.html"]
     page = (tmp_path / "rankq-demo.html").read_text()
     assert "<h1>Users clicked" in page
