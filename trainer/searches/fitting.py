@@ -20,11 +20,13 @@ from rankq.trainer.rows.folds import FOLDS, category_numbers, encode
 from rankq.trainer.searches import records
 from rankq.trainer.searches.clicked import ClickedSearches
 
+# Clicks are noisy, and a few queries bring most of them, so the trees are held back.
 _PARAMETERS: dict[str, Any] = {
-    "max_depth": 4,
+    "max_depth": 3,
+    "lambda": 30,
     "eta": 0.1,
     "colsample_bytree": 1,
-    "colsample_bynode": 0.5,
+    "colsample_bynode": 0.2,
     "max_bin": 64,
 }
 _ROUNDS = 300
