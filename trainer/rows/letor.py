@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +52,19 @@ def read(path: Path, lines: Iterator[Line]) -> Rows:
     return Rows(
         list(map(str, numbers)), features, np.array(labels, np.float32), *numbered(query_ids), optional, True
     )
+
+
+def with_queries(lines: Iterator[Line], sizes: Path) -> Iterator[Line]:
+    """LightGBM's layout: lines have no qid, and a second file says how many belong to each query."""
+    counts = sizes.read_bytes().split()
+    if not all(count.isdigit() for count in counts):
+        raise InvalidInput(f"{sizes}: each line is the number of a query's rows.")
+    queries = (query for query, count in enumerate(counts) for _ in range(int(count)))
+    for line, query in zip_longest(_with_data(lines), queries):
+        if line is None or query is None:
+            raise InvalidInput(f"{sizes}: its numbers do not add up to the number of rows.")
+        number, text = line
+        yield line if _START.match(text) else (number, re.sub(r"\S+", rf"\g<0> qid:{query}", text, count=1))
 
 
 def _with_data(lines: Iterator[Line]) -> Iterator[Line]:

@@ -24,7 +24,9 @@ def read_rows(
     if _suffix(path) not in _NOT_TEXT and letor.recognises(_lines(path, options)):
         if categories and only is None:
             raise InvalidInput(f"{path}: LETOR text has no categories. Use CSV or Parquet.")
-        return letor.read(path, _lines(path, options))
+        sizes = path.with_name(f"{path.name.removesuffix('.gz')}.query")
+        lines = _lines(path, options)
+        return letor.read(path, letor.with_queries(lines, sizes) if sizes.is_file() else lines)
     return table.read(path, options, categories, only, partial(_line_of, path, options))
 
 

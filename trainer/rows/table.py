@@ -26,6 +26,7 @@ ROWS = Kind(
     },
 )
 _LABEL_NAMES = ("relevance", "rating")
+_WEIGHTS = "weight", "weights", "sampleweight", "rowweight", "instanceweight", "queryweight", "groupweight"
 # An id, or the row numbers that pandas saves.
 _ID = re.compile(
     r"(?i:(^|[\W_])(uu)?id|^(doc|item|user|query)id|^unnamed: \d+|^__index_level_\d+__)$|[a-z]I[dD]$|^$"
@@ -74,7 +75,9 @@ class _Reader:
                 raise InvalidInput(f"there is no column {name!r} among: {', '.join(self.header)[:200]}")
         others = [n for n in range(len(self.header)) if n not in fields.values()]
         ids = [n for n in others if _ID.search(self.header[n])]
-        wanted = [n for n in others if n not in ids and (only is None or self.header[n] in only)]
+        # A row's weight often follows from its label. A model that has it as a feature keeps it.
+        weights = [n for n in others if plain(self.header[n]) in _WEIGHTS and only is None]
+        wanted = [n for n in others if n not in ids + weights and (only is None or self.header[n] in only)]
         names = [self.header[n] for n in wanted]
         if not names:
             raise InvalidInput("it has no feature columns" + " that the model knows" * (only is not None))
@@ -95,10 +98,14 @@ class _Reader:
             features[:, place] = values
             if np.isnan(values).any():
                 optional.append(self.header[n])
-        notes = [
-            f"Not features, since they are ids: {', '.join(self.header[n] or '(no name)' for n in ids)}."
+        id_names = ", ".join(self.header[n] or "(no name)" for n in ids)
+        notes = [f"Not features, since they are ids: {id_names}."] if ids else []
+        notes += [
+            f"{self.header[n]} is left out, since a row's weight can give its label away. "
+            "If it is a feature, rename it, as to item_weight."
+            for n in weights
         ]
-        return Rows(names, features, labels, *queries, optional, False, found, notes if ids else [])
+        return Rows(names, features, labels, *queries, optional, False, found, notes)
 
     def _load(self, query: int, columns: list[int]) -> None:
         """Infinity stands for a cell that is no plain number."""

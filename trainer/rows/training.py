@@ -139,8 +139,13 @@ def _with_details(
 
 
 def _winning_feature(graded: grading.Graded) -> SingleFeature | None:
-    """The best of many features is flattered by chance, so it must win by more than that."""
+    """The best of many features is flattered by chance, so it must win by more than that.
+
+    Where the queries are too few to tell, trees have had too few to learn from, and any lead is enough.
+    """
     ranker, *_, last = (figures["ndcg@10"] for figures in graded.by_query.values())
+    if not gate.can_judge(ranker - last):
+        return graded.best_feature if formulas.mean(last) > formulas.mean(ranker) else None
     return graded.best_feature if gate.clearly_worse(ranker, last, tolerance=0) else None
 
 
@@ -149,7 +154,7 @@ def _serving(
 ) -> RowRelease:
     evaluation.contenders.insert(0, evaluation.contenders.pop())
     evaluation.roc, evaluation.samples = [], {}  # they were the ranker's
-    evaluation.notes.append("The feature's lead is beyond chance, so this release serves its order.")
+    evaluation.notes.append("The feature beat the ranker, so this release serves its order.")
     # A validation file may have its columns in another order.
     place = release.settings.features.index(hold_out.names[feature.place])
     return release.with_settings(single_feature=[place, feature.sign])

@@ -86,3 +86,16 @@ def test_other_names_are_mapped_and_numbers_can_be_categories(tmp_path):
 def test_a_malformed_row_is_reported_with_its_line(tmp_path, line, cause):
     with pytest.raises(InvalidInput, match=f"line 6: .*{cause}"):
         read(tmp_path, f"query_id,label,x\na,1,1\na,0,2\n\na,0,3\n{line}\n")
+
+
+def test_a_weight_is_no_feature(tmp_path):
+    rows = read(tmp_path, "query_id,label,weight,f\na,1,5,1\na,0,1,2\n")
+    assert rows.names == ["f"]
+    assert "weight is left out" in rows.notes[0]
+
+
+def test_lightgbm_text_takes_its_queries_from_the_file_beside_it(tmp_path):
+    (tmp_path / "rows.txt.query").write_text("2\n1\n")
+    assert read(tmp_path, "1 1:2 2:1\n0 1:1 2:1\n1 1:3 2:1\n").queries.tolist() == [0, 0, 1]
+    with pytest.raises(InvalidInput, match="do not add up"):
+        read(tmp_path, "1 1:2 2:1\n")

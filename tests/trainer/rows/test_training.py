@@ -135,3 +135,11 @@ def test_a_feature_that_callers_must_stop_giving_is_named(train, store):
     gate.publish(store, train(labelled_rows.records())[0])
     release, _ = train([{k: v for k, v in row.items() if k != "age"} for row in labelled_rows.records()])
     assert any("such as 'age'" in note for note in release.evaluation["notes"])
+
+
+def test_with_three_queries_a_feature_that_leads_is_served(train):
+    rows = [{"query_id": n // 8, "label": n % 8 // 2, "f": n % 8, "noise": n * 7 % 5} for n in range(24)]
+    for row in rows:
+        row["f"] += 100 * row["query_id"]  # which trees cannot carry to another query
+    release, _ = train(rows)
+    assert (release.evaluation["contenders"][0]["name"], ndcg(release)) == ("best feature: f", 1)
