@@ -30,6 +30,13 @@ def test_signing_in_leads_to_the_page_that_was_asked_for_and_the_cookie_holds_no
     assert stranger.post("/sign-out").status_code == 401
 
 
+def test_a_form_that_outlived_its_session_leads_back_to_its_own_placement(stranger):
+    assert (
+        fields(stranger.post("/rules?model=shop&placement=home"))["then"]
+        == "/rules?model=shop&placement=home"
+    )
+
+
 @pytest.mark.parametrize("then", ["//other.test", "https://other.test", "/\\other.test", "/?\r\nA: b"])
 def test_signing_in_never_leads_to_another_site(stranger, then):
     done = stranger.post("/sign-in", data={"key": "the-api-key", "then": then}, follow_redirects=False)

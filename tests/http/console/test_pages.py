@@ -13,12 +13,12 @@ HOME = "/rules?placement=home"
     ("path", "advice"),
     [
         ("/", "rankq train"),
-        ("/users", "rankq import"),
+        ("/users", "rankq import --events FILE"),
         ("/items", "client.put_items"),
         ("/item?id=none", "Try fewer words"),
         ("/users?id=ann", "rankq train"),
         ("/rules", "Fill in a box"),
-        ("/releases", "rankq train"),
+        ("/releases", "rankq import --events FILE"),
     ],
 )
 def test_with_no_data_each_page_says_what_to_do(admin, path, advice):
@@ -128,6 +128,14 @@ def test_a_confirmation_does_not_stop_an_experiment_that_began_since(admin, stor
     confirm(admin, to="start", treatment="rules", rules='{"variety": 0.5}', percent=10)
     assert admin.post("/confirm", data=old).status_code == 409
     assert experiments.current(store).rules == {"variety": 0.5}
+
+
+def test_a_promotion_does_not_replace_a_release_that_went_live_since(admin, store, trained):
+    first, _ = trained.install(store), trained.publish(store)
+    old = fields(admin.get(f"/confirm?to=promote&release={first}"))
+    newest = trained.publish(store)
+    assert admin.post("/confirm", data=old).status_code == 409
+    assert releases.live_id(store) == newest
 
 
 def test_a_new_split_renews_the_stored_lists(shop, admin):

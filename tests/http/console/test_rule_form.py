@@ -28,6 +28,11 @@ def test_lines_become_rules_and_come_back_as_they_were_written():
     assert {name: text for name, text in rule_form.texts_of(rules).items() if text} == texts
 
 
+@pytest.mark.parametrize(("text", "rule"), [("Yes", True), ("true", True), ("NO", False), ("buy", ["buy"])])
+def test_yes_and_no_are_not_taken_for_event_types(text, rule):
+    assert rule_form.parse({"exclude_seen": text}) == {"exclude_seen": rule}
+
+
 def test_every_default_rule_has_a_box():
     assert rule_form.BOXES.keys() == Rules.model_fields.keys() - {"cursor", "use_defaults"}
 
@@ -56,6 +61,9 @@ def test_opening_and_saving_changes_no_rule():
     [
         ("filters", "cheap", "Filters"),
         ("filters", "brand = Elm\nbrand = Oak", "Filters"),
+        ("filters", "brand == Elm", "Filters"),
+        ("filters", "price => 5", "Filters"),
+        ("pins", "i1: 1\ni1: 2", "Pin items"),
         ("caps", "brand", "brand: 2"),
         ("pins", "{", "not valid JSON"),
         ("variety", "7", "less than or equal to 1"),

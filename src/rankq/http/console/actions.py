@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 from typing import NamedTuple
 
 from starlette.background import BackgroundTask
@@ -25,10 +26,15 @@ class Action(NamedTuple):
     changes_split: bool = False  # of the lists that have no placement, which are the stored ones
     path: str = "/releases"
 
+    @property
+    def digest(self) -> str:
+        """Of all that the person is told."""
+        return sha256(f"{self.question} {self.consequence}".encode()).hexdigest()
+
 
 def confirm(visit: Visit, is_stale: bool = False) -> Response:
     action = _action(visit)
-    fields = {**visit.given, "agreed": action.question}
+    fields = {**visit.given, "agreed": action.digest}
     back = visit.url(action.path, id=visit.text("id"))
     status = 409 if is_stale else 200
     return visit.page("confirm.html", status, action=action, fields=fields, back=back, is_stale=is_stale)
@@ -36,7 +42,7 @@ def confirm(visit: Visit, is_stale: bool = False) -> Response:
 
 def carry_out(visit: Visit) -> Response:
     action = _action(visit)
-    if visit.text("agreed") != action.question:  # someone else has acted since it was asked
+    if visit.text("agreed") != action.digest:  # someone else has acted since it was asked
         return confirm(visit, is_stale=True)
     action.run()
     response = visit.redirect(action.path, id=visit.text("id"), done=1)
@@ -127,7 +133,7 @@ def _set_available(visit: Visit, available: bool) -> Action:
     item_id = visit.text("id")
     if not items.is_known(visit.store, item_id):
         raise InvalidInput(f"There is no item {item_id!r:.80}.")
-    title = " ".join(visit.titles([item_id])[item_id].split())  # a form would change its line breaks
+    title = visit.titles([item_id])[item_id]
     return Action(
         f"Make {title} {'available' if available else 'unavailable'}?",
         "It can be recommended again." if available else "It leaves every list, until it is made available.",

@@ -44,7 +44,7 @@ class Gate:
             if method == "POST" and is_cross_site(request.headers):
                 return responses.error(403, "This form came from another site, so nothing was changed.")
             if role is None and not for_anyone:
-                return signing_in.form(f"{path}?{request.url.query}" if method == "GET" else path)
+                return signing_in.form(f"{path}?{request.url.query}")
             if for_admins and role != "admin":
                 return responses.error(403, "This needs the API key. Yours can look, and edit rules.")
             try:

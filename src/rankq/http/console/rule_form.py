@@ -14,6 +14,7 @@ from rankq.shared.contract.messages.rules import Rules
 _BOUNDS = {">=": "min", "<=": "max", ">": "gt", "<": "lt"}
 _SIGNS = {bound: sign for sign, bound in _BOUNDS.items()}
 _SIGN = re.compile(r"(!=|>=|<=|=|>|<)")
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _MISREAD = ValueError, TypeError, KeyError, AttributeError
 
 
@@ -82,7 +83,8 @@ def _read_one(lines: list[str]) -> Any:
 
 
 def _read_seen(lines: list[str]) -> Any:
-    return lines == ["yes"] if lines in (["yes"], ["no"]) else lines
+    # A phone begins a line with a capital, and "Yes" as an event type would hide nothing.
+    return _YES_OR_NO.get("\n".join(lines).lower(), lines)
 
 
 def _write_seen(rule: Any) -> list[str]:
@@ -90,7 +92,10 @@ def _write_seen(rule: Any) -> list[str]:
 
 
 def _read_pairs(lines: list[str]) -> dict[str, Any]:
-    return {name.strip(): _value(number) for name, number in (line.rsplit(":", 1) for line in lines)}
+    pairs = {name.strip(): _value(number) for name, number in (line.rsplit(":", 1) for line in lines)}
+    if len(pairs) < len(lines):
+        raise ValueError("a later line would silently replace an earlier one")
+    return pairs
 
 
 def _write_pairs(pairs: Mapping[str, float]) -> list[str]:
@@ -109,6 +114,8 @@ def _read_filters(lines: list[str]) -> dict[str, Any]:
     filters: dict[str, Any] = {}
     for line in lines:
         name, sign, text = map(str.strip, _SIGN.split(line, maxsplit=1))
+        if _SIGN.match(text):
+            raise ValueError("== or => would compare with text that begins with a sign")
         earlier = filters.get(name, {})
         if name in filters and not (sign in _BOUNDS and earlier.keys() <= _SIGNS.keys() - {_BOUNDS[sign]}):
             raise ValueError("only the two ends of a range may share an attribute")
