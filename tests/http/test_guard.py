@@ -136,3 +136,49 @@ def test_a_body_that_stalls_gives_up_its_place(monkeypatch):
         await asyncio.Event().wait()
 
     assert Served().ask("POST", "/v1/events", content=stalled(), headers=JSON).status_code == 408
+
+
+def test_the_time_for_a_body_does_not_limit_the_wait_after_it(monkeypatch):
+    monkeypatch.setattr(guard, "BODY_SECONDS", 0.01)
+
+    async def late_hang_up(scope, receive, send):
+        await receive()
+        assert (await receive())["type"] == "http.disconnect"
+
+    messages = [{"type": "http.disconnect"}, {"type": "http.request", "body": b"{}"}]
+
+    async def receive():
+        if len(messages) == 1:
+            await asyncio.sleep(0.05)
+        return messages.pop()
+
+    scope = {"type": "http", "method": "POST", "path": "/v1/recommend", "headers": [(b"host", b"localhost")]}
+    asyncio.run(guard.Guard(late_hang_up, Access(), 1)(scope, receive, None))
+    assert not messages
+
+
+def test_a_wrong_path_is_told_the_right_ones():
+    refused = Served().ask("POST", "/v1/record", json=CLICK)
+    assert (refused.status_code, "/v1/events" in refused.json()["message"]) == (404, True)
+
+
+def test_slow_forms_from_callers_with_no_key_leave_the_api_its_room(monkeypatch):
+    monkeypatch.setattr(guard, "MOST_FORMS", 1)
+    http = Served(KEYS, most_requests=2).http
+
+    async def scene():
+        begun, may_end = asyncio.Event(), asyncio.Event()
+
+        async def slowly():
+            yield b"key="
+            begun.set()
+            await may_end.wait()
+
+        slow = asyncio.create_task(http.post("/sign-in", content=slowly()))
+        await begun.wait()
+        form = await http.post("/sign-in")
+        call = await http.post("/v1/events", json=CLICK, headers={"Authorization": "Bearer secret"})
+        may_end.set()
+        return [form, call, await slow, await http.post("/sign-in")]
+
+    assert [answer.status_code for answer in asyncio.run(scene())] == [503, 200, 401, 401]

@@ -45,6 +45,13 @@ def test_curl_and_node_call_it_and_it_stops_cleanly(site):
                 )
                 assert caller.recv(12) == b"HTTP/1.1 413"
 
+            with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), 30) as caller:
+                body = b'{"user_id": "u1", "timeout": 60}'
+                head = b"POST /v1/recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+                caller.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+                eventually(lambda: site.queue.count)
+            eventually(lambda: not site.queue.count)  # hanging up withdrew the job
+
             with subprocess.Popen(["sh", "-c", example("bash", address)], stdout=subprocess.PIPE) as curl:
                 eventually(lambda: site.queue.count)
                 server.send_signal(signal.SIGTERM)

@@ -1,6 +1,7 @@
 """The ASGI app: the API, its schema, the checks and the console, behind one guard."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -34,7 +35,8 @@ def create(
             yield
 
     # A mount of its own, so that a wrong path or method under it gets JSON, and not the console's page.
-    api = Mount("/v1", Router([_route(call, client) for call in CALLS], redirect_slashes=False))
+    calls = [_route(call, client) for call in CALLS]
+    api = Mount("/v1", Router(calls, redirect_slashes=False, default=_no_such_call))
     others = [
         Route("/openapi.json", lambda _: JSONResponse(schema.openapi())),
         *monitoring.routes(access, store, registry),
@@ -48,12 +50,38 @@ def create(
     )
 
 
+async def _no_such_call(*_: object) -> None:
+    raise HTTPException(404, f"There is no such call. POST to {', '.join(call.path for call in CALLS)}.")
+
+
 def _route(call: ApiCall, client: AsyncClient) -> Route:
     async def answer(request: Request) -> Response:
         body = call.takes.checked(_fields(call, await _json_of(request), request))
-        return Response(to_json(await call.answer(client, body)), media_type="application/json")
+        answering = call.answer(client, body)
+        answered = await (_unless_hung_up(request, answering) if call.waits else answering)
+        return Response(to_json(answered), media_type="application/json")
 
     return Route(call.path.removeprefix("/v1"), answer, methods=["POST"])
+
+
+async def _unless_hung_up(request: Request, answering: Awaitable[Any]) -> Any:
+    """Cancelling withdraws the job, so that a list that nobody will see is not logged as shown."""
+
+    async def watch() -> None:
+        await request.receive()  # after the body, only a disconnect can come
+        patience.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as patience:
+            watching = asyncio.create_task(watch())
+            try:
+                return await answering
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        if not patience.expired():  # `NoWorker` is one too
+            raise
+        raise HTTPException(408, "The caller hung up.") from None
 
 
 async def _json_of(request: Request) -> Any:

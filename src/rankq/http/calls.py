@@ -23,6 +23,10 @@ class ApiCall(NamedTuple):
     array: str | None  # the field that the body is, if it is an array. The others then go in the query.
     answer: Callable[[AsyncClient, Any], Awaitable[Any]]
 
+    @property
+    def waits(self) -> bool:
+        return "timeout" in self.takes.model_fields
+
 
 CALLS: list[ApiCall] = []
 

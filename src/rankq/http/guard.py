@@ -12,6 +12,7 @@ from rankq.shared.contract.messages.fields import LARGEST_RANK_REQUEST, LARGEST_
 
 MOST_REQUESTS = 1_024
 MOST_HELD_BYTES = 2 * LARGEST_RANK_REQUEST  # of all the bodies in hand
+MOST_FORMS = 16  # anyone may send the sign-in form, and slow ones must not take the API's room
 BODY_SECONDS = 30.0
 
 _KEYED = "/v1/", "/metrics", "/openapi.json"  # the console has its own sign-in
@@ -22,7 +23,7 @@ _BUSY = "The server is at its limit. Try again, or start more workers."
 class Guard:
     def __init__(self, app: ASGIApp, access: Access, most_requests: int) -> None:
         self._app, self._access, self._most_requests = app, access, most_requests
-        self._requests = self._held_bytes = 0
+        self._requests = self._forms = self._held_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -31,24 +32,29 @@ class Guard:
         path = scope["path"]
         limit = LARGEST_RANK_REQUEST if path == "/v1/rank" else LARGEST_REQUEST
         stated = int(headers.get("content-length", 0))  # the server has refused one that is no number
+        is_form = scope["method"] == "POST" and not path.startswith(_KEYED)
         try:
             self._check_caller(scope["method"], path, headers)
             self._check_size(stated, limit, more=stated)
-            if self._requests >= self._most_requests and path not in _NEVER_SHED:
+            is_full = self._requests >= self._most_requests or (is_form and self._forms >= MOST_FORMS)
+            if is_full and path not in _NEVER_SHED:
                 raise HTTPException(503, _BUSY)
         except HTTPException as refusal:
             return await errors.response_for(refusal)(scope, receive, send)
 
-        size, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
+        size = 0
+        deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
 
         async def receive_within_limits() -> Message:
             """Bytes count as they come: a chunked body states no size, and a stated one may never come."""
-            nonlocal size
+            nonlocal size, deadline
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS:g} s.") from None
+            if not message.get("more_body"):
+                deadline = None  # a call may listen for a hang-up as long as it waits
             more = len(message.get("body", b""))
             self._check_size(size + more, limit, more)
             size += more
@@ -56,10 +62,12 @@ class Guard:
             return message
 
         self._requests += 1
+        self._forms += is_form
         try:
             await self._app(scope, receive_within_limits, send)
         finally:
             self._requests -= 1
+            self._forms -= is_form
             self._held_bytes -= size
 
     def _check_caller(self, method: str, path: str, headers: Mapping[str, str]) -> None:
