@@ -3,6 +3,8 @@
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import redis
 
@@ -47,6 +49,26 @@ def check_format(store: Store) -> bool:
         )
     _migrate_if_due(store, stored)
     return stored is not None
+
+
+def birth(store: Store) -> tuple[bool, bytes | None]:
+    """It changes when the model is deleted or restored."""
+    return check_format(store), store.redis.hget(state_key(store), "born")
+
+
+def pinned(store: Store) -> Store:
+    """For a long writer, whose item numbers would name other items in a restored namesake."""
+    return _Pinned(store.redis, store.prefix, store.model, birth(store))
+
+
+@dataclass(frozen=True)
+class _Pinned(Store):
+    born: tuple[bool, bytes | None] | None = None
+
+    def run(self, script: str, keys: int, *keys_then_arguments: Any) -> Any:
+        if birth(self) != self.born:
+            raise StorageError(f"Model {self.model} was deleted or restored meanwhile. Run this again.")
+        return super().run(script, keys, *keys_then_arguments)
 
 
 def migrate_all(store: Store) -> None:

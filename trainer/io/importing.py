@@ -87,6 +87,7 @@ def import_files(
             report_grades(store, event_rows, grades or {})
         if not options.dry_run:
             models.register(store)
+            store = models.pinned(store)
         changed = catalogue.update(store, item_rows.fields, dry_run=options.dry_run)
         item_rows.account(changed | vectors.put(store, item_vectors, options.dry_run), set())
         catalogue.update(store, from_events, overwrite=False, dry_run=options.dry_run)

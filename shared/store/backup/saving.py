@@ -55,7 +55,7 @@ def save(store: Store, path: Path) -> list[str]:
 
 
 def _save_model(writer: Writer, store: Store) -> None:
-    born = _birth(store)
+    born = models.birth(store)
     _save_releases(writer, store)
     _save_metrics(writer, store)
     _write(writer, store, _searches(store))
@@ -66,12 +66,8 @@ def _save_model(writer: Writer, store: Store) -> None:
     for name in _ITEMS:
         _write(writer, store, _named(store, name))
     _write(writer, store, chain(_numberings(store), _named(store, "catalogue", "release-count")))
-    if _birth(store) != born:
+    if models.birth(store) != born:
         raise StorageError(f"Model {store.model} was deleted or restored during the backup. Try again.")
-
-
-def _birth(store: Store) -> tuple[bool, bytes | None]:
-    return models.check_format(store), store.redis.hget(models.state_key(store), "born")
 
 
 def _save_releases(writer: Writer, store: Store) -> None:

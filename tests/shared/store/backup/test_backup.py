@@ -10,10 +10,12 @@ from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.store import erasure, models, tombstones
 from rankq.shared.store.backup import commands, file, release_files, restoring, saving, user_events
 from rankq.shared.store.connection import connect
+from rankq.shared.store.events import appending
 from rankq.shared.store.metrics import ledger, log
 from rankq.shared.store.numbering import ITEMS, TYPES
 from rankq.shared.store.releases import origins, releases
 from rankq.shared.store.searches import log as search_log
+from rankq.trainer.io.importing import import_files
 from rankq.worker.loop import BatchWorker
 from rankq.worker.scoring import Scorer
 from tests.support.redis_server import RedisServer
@@ -277,6 +279,19 @@ def test_a_killed_restore_serves_the_old_model_or_none_and_can_be_repeated(site,
             Scorer(site.store).score_one(request)
     restoring.restore(site.store, path, overwrite=script == "_CLOSE")
     assert contents(site.store) == before
+
+
+def test_an_import_that_a_restore_overtakes_writes_no_old_numbers(real_store, path, tmp_path, monkeypatch):
+    record(real_store, ("u", "kept", 1))
+    saving.save(real_store, path)
+    before = contents(real_store)
+    (rows := tmp_path / "events.csv").write_text("user_id,item_id\nv,new\n")
+    during(monkeypatch, appending, "plan", lambda: restoring.restore(real_store, path, overwrite=True))
+    with pytest.raises(StorageError, match="restored meanwhile"):
+        import_files(real_store, [rows])
+    assert contents(real_store) == before
+    import_files(real_store, [rows])
+    assert sorted(row[:2] for row in events_of(real_store)) == [("u", "kept"), ("v", "new")]
 
 
 def test_a_restore_gives_way_to_a_later_one(real_store, other, path, monkeypatch):
