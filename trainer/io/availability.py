@@ -42,8 +42,10 @@ def read(source: Source) -> str | None:
     chosen = source.options.columns.get("available")
     if chosen != "" and not source.is_export:
         answers |= {} if chosen else _told_by(source, f"{_STOCK} {_SOLD_OUT}")
-        if not answers:  # what is said in words outweighs a count, since a shop may take backorders
-            answers = _told_by(source, _COUNTS) | _variant_count(source)
+        counts = {} if chosen else _told_by(source, _COUNTS) | _variant_count(source)
+        # What a row says in words outweighs a count, since a shop may take backorders.
+        is_silent = f"coalesce({', '.join([*answers.values(), 'NULL'])}) IS NULL"
+        answers |= {n: f"if({is_silent}, {count}, NULL)" for n, count in counts.items()}
         answers |= _told_by(source, f"{_SHOWN} {_WITHDRAWN} {_WITHDRAWN_AT}")
     if not answers:
         return None
@@ -99,5 +101,5 @@ def _answer(cell: str, name: str) -> str:
     meanings = [(words, truth != inverted) for truth, words in _WORDS.items()]
     meanings += [(words, truth) for truth, words in _STATES.items()]
     said = " ".join(f"WHEN {word} IN {tuple(words.split())} THEN {truth}" for words, truth in meanings)
-    count = f"try_cast(replace({cell}, '\u2212', '-') AS DOUBLE)"
+    count = f"try_cast(translate({cell}, '\u2212,+ ', '-') AS DOUBLE)"  # only its sign matters
     return f"CASE WHEN isfinite({count}) THEN ({count} > 0) != {inverted} {said} END"

@@ -30,6 +30,8 @@ def field(store, name):
         ("In stock?,Published", "backorder,1;1,\u22121;0,1", [1, 0, 0]),
         ("stock_quantity,status", "3,active;0,active;3,draft", [1, 0, 0]),
         ("stock,stock_status", "0,onbackorder;0,outofstock", [1, 0]),
+        ("stock,availability", "0,;0,preorder;3,", [0, 1, 1]),
+        ("stock", '"0,0";"1.200,5";10+', [0, 1, 1]),
         ("deleted_at", ";2024-01-01", [1, 0]),
         ("Variant Inventory Qty,Variant Inventory Tracker", "0,;0,shopify", [1, 0]),
         ("status,published", "Released,1999;Rumored,0;Released,2001", [None] * 3),
