@@ -11,16 +11,17 @@ from urllib.request import urlopen
 from rankq.shared.contract.errors import InvalidInput
 
 _PATIENCE = 60  # seconds of silence
+_NAMED_PASSWORD = re.compile(r"[;\s]*\b(password|pwd)\s*=.*", re.IGNORECASE | re.DOTALL)
 
 
 def without_secrets(location: str) -> str:
-    """A password or a signature may stand before the host, or in the query."""
+    """A password or a signature may stand before the host, or in the query. The address may be mistyped."""
     if "://" not in location:
-        return location
+        return _NAMED_PASSWORD.sub("", re.sub(":.*@", ":***@", location, flags=re.DOTALL))
     # A password may hold any character. A port, a path and then a query are none.
     login = r"://(?:[^/?:]*:(?![0-9]+/[^@]*\?).*|[^/?]*)@"
     without_login = re.sub(login, "://", location, count=1, flags=re.DOTALL)
-    return re.sub(r"\?[\w-]+=.*", "", without_login, flags=re.DOTALL)
+    return _NAMED_PASSWORD.sub("", re.sub(r"\?[\w-]+=.*", "", without_login, flags=re.DOTALL))
 
 
 @contextmanager

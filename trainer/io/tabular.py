@@ -1,8 +1,10 @@
 """A workbook's sheet or a database's answer as a CSV file, which is then read like any other."""
 
 import csv
+import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 import orjson
 
@@ -37,10 +39,14 @@ def query_to_csv(url: str, query: str | None, target: Path) -> None:
             raise ValueError("a database needs --query 'SELECT ...'. Files are read from s3:// and https://")
         if url.partition("?")[0].count("@") > 1:  # the rest of the password would be taken for the host
             raise ValueError("write an @ in the user's name or password as %40")
-        from sqlalchemy import NullPool, create_engine
+        from sqlalchemy import NullPool, create_engine, make_url
 
         # SQLAlchemy does not know the short name, which hosting services give out.
-        address = f"postgresql{url.removeprefix('postgres')}" if url.startswith("postgres://") else url
+        address = make_url(re.sub("^postgres://", "postgresql://", url))
+        if address.get_backend_name() == "sqlite" and (name := address.database):
+            # Its driver would create a missing file, and commit a DROP by itself.
+            address = address.set(database=name if "uri" in address.query else f"file:{quote(name)}")
+            address = address.update_query_dict({"uri": "true", "mode": "ro"})
         with create_engine(address, poolclass=NullPool).connect() as database:
             streaming = database.execution_options(yield_per=_PAGE, no_parameters=True)
             rows = streaming.exec_driver_sql(query)

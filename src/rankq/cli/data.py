@@ -139,6 +139,7 @@ def _grade_in_words(graded: "GradedType") -> str:
 
 
 def import_(
+    misplaced: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="--events SOURCE")] = None,
     events: Events = None,
     items: Items = None,
     users: Users = None,
@@ -164,6 +165,8 @@ def import_(
     model: Model = "default",
 ) -> None:
     """Store events, items and users from files, URLs or a SQL database. It can be rerun."""
+    if misplaced:  # typer's own error would print it, with any password
+        raise InvalidInput("Put --events, --items or --users before each source, and quote a glob.")
     if not (events or items or users):
         raise InvalidInput("Give a file to import with --events, --items or --users.")
     options = read_options(columns, header, delimiter, encoding, time_format, decimal, dry_run)

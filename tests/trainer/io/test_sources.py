@@ -178,6 +178,11 @@ def test_sqlite(imported, tmp_path):
     shop.close()
     url = f"sqlite:///{tmp_path}/shop.db"
     assert imported(url, query="SELECT * FROM seen WHERE time < 0") == []
+    with pytest.raises(InvalidInput, match="readonly"):
+        imported(url, query="DROP TABLE seen")
+    with pytest.raises(InvalidInput, match="unable to open"):
+        imported(f"{url}2", query="SELECT 1")
+    assert not (tmp_path / "shop.db2").exists()
     assert imported(url, query="SELECT * FROM seen") == EXPECTED
 
 
@@ -217,3 +222,18 @@ def test_postgresql(imported, postgres):
 )
 def test_an_address_is_shown_without_its_password(rest):
     assert without_secrets(f"postgresql://{rest}") == "postgresql://h/d"
+
+
+@pytest.mark.parametrize(
+    "address", ["none:/u:{}@h/d", "u:{}@h/d", "host=h password={} dbname=d", "none://h;user=u;Password={}"]
+)
+def test_a_mistyped_address_is_refused_without_its_password(imported, address):
+    with pytest.raises(InvalidInput) as refusal:
+        imported(address.format(PASSWORD), query="SELECT 1")
+    assert PASSWORD not in str(refusal.value)
+
+
+def test_a_source_without_its_option_is_refused_without_its_password(command):
+    done = command("import", f"none://u:{PASSWORD}@h/d")
+    assert "before each source" in done.stderr
+    assert PASSWORD not in done.stderr
