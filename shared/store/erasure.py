@@ -8,15 +8,15 @@ import orjson
 
 from rankq.shared.store import event_records, jobs, lists, models, tombstones
 from rankq.shared.store.events import appending, contexts, histories, impressions, users
-from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.events.batches import Detail, EventBatch
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.searches import log as search_log
 
 _REMOVE_LUA = """
 local function remove(user, keys)
-  for i = keys, keys + 2 do redis.call('HDEL', KEYS[i], user) end
-  redis.call('UNLINK', unpack(KEYS, keys + 3, keys + 6))
+  for i = keys, keys + 3 do redis.call('HDEL', KEYS[i], user) end
+  redis.call('UNLINK', unpack(KEYS, keys + 4, keys + 7))
 end
 """
 # A full Redis lets a script carry on once it has written, so the removal comes before the tombstone.
@@ -26,7 +26,7 @@ _MOVE = (
     + _REMOVE_LUA
     + """
 if not is_as_read(ARGV[1], ARGV[2]) or (#ARGV > 2 and not change(3)) then return 0 end
-remove(ARGV[1], 6)
+remove(ARGV[1], 7)
 for _, moved in ipairs(redis.call('SMEMBERS', KEYS[#KEYS])) do
   redis.call('RPUSHX', moved, ARGV[1], ARGV[3] or ARGV[1])
 end
@@ -122,11 +122,12 @@ def _remove(store: Store, user_id: str) -> None:
 
 
 def _keys_of(store: Store, user_id: str) -> tuple[str, ...]:
-    """Three hashes with a field for the user, then the user's own four keys."""
+    """Four hashes with a field for the user, then the user's own four keys."""
     own = histories.archive_key(store, user_id), histories.references_key(store, user_id)
     return (
         histories.key(store),
         histories.older_key(store),
+        histories.first_references_key(store),
         users.key(store),
         *own,
         impressions.key(store, user_id),
@@ -139,5 +140,7 @@ def _as_batch(store: Store, visitor_id: str, blob: bytes, user_id: str) -> Event
     details = np.full(len(events), None)
     for row, reference in enumerate(histories.references_of(store, visitor_id, events)):
         if any(reference):
-            details[row] = Detail(reference.event_id, reference.request_id, extras=reference.extras)
+            details[row] = Detail(
+                reference.event_id, reference.request_id, None, reference.extras, reference.live
+            )
     return EventBatch([user_id], np.zeros(len(events), int), events, details)

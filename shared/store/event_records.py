@@ -27,6 +27,12 @@ def encode(events: Array) -> bytes:
     return plain.view(_WIDENED)["stored"].tobytes()
 
 
+def each(events: Array) -> list[bytes]:
+    """The records as they are stored, one by one."""
+    stored = encode(events)
+    return [stored[at : at + SIZE] for at in range(0, len(stored), SIZE)]
+
+
 def decode(stored: bytes) -> Array:
     widened = np.zeros(len(stored) // SIZE, _WIDENED)
     widened["stored"] = np.frombuffer(stored, _STORED)

@@ -5,13 +5,14 @@ from typing import Any
 
 from rankq.shared.contract.errors import RankqError
 from rankq.shared.contract.messages.fields import MOST_QUEUED
-from rankq.shared.store import models
+from rankq.shared.store import growth, models
 from rankq.shared.store.jobs import layout, roster
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.releases import experiments, releases
 
 _STALLED_SECONDS = 60
+_SOON_DAYS = 14
 
 
 def report(store: Store, model_names: list[str]) -> dict[str, Any]:
@@ -41,6 +42,12 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
 
     if 0.9 * limit < used < limit:
         warnings.append(f"Redis is {used / limit:.0%} full. Raise its maxmemory.")
+    pace = growth.bytes_a_day(store)
+    days = round(max(limit - used, 0) / pace, 1) if limit and pace and pace > 0 else None
+    if days and days < _SOON_DAYS:
+        warnings.append(
+            f"At this pace Redis is full in {days:g} days. Raise its maxmemory, or set `rankq retention`."
+        )
     try:
         models.check_safe(store)
     except RankqError:
@@ -62,7 +69,12 @@ def report(store: Store, model_names: list[str]) -> dict[str, Any]:
         "warnings": warnings,
         "models": described,
         "queues": [queue._asdict() for queue in queues],
-        "memory": {"used_bytes": used or None, "limit_bytes": limit or None},
+        "memory": {
+            "used_bytes": used or None,
+            "limit_bytes": limit or None,
+            "bytes_a_day": pace,
+            "days_until_full": days,
+        },
     }
 
 

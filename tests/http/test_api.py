@@ -95,6 +95,8 @@ def test_every_route_does_what_its_call_does(site, http):
     post("merge_users", {"visitor": "a/b", "user": "u1", "model": "shop"})
     assert not site.client.record("u1", 7, event_id="e1", request_id=request_id, model="shop")
     post("users", [{"user_id": "u1", "plan": "free"}])
+    assert post("delete_events", {"event_id": "e1", "model": "shop"}) == {"deleted": 1}
+    assert post("delete_items", {"item_ids": [7], "model": "shop"}) == {"deleted": 1}
     post("forget", {"user_id": "u1"})
     assert post("latest", {"user_id": "u1"}) is None
     assert called == {call.path for call in CALLS}

@@ -26,5 +26,7 @@ USES = {
     "latest": lambda c: c.latest("u1"),
     "arm": lambda c: c.arm("u1"),
     "log_list": lambda c: c.log_list("u1", iter(["i1", "i2"]), placement="home"),
+    "delete_items": lambda c: c.delete_items(["never stored"]),
+    "delete_events": lambda c: c.delete_events(user_id="u2", item_id="i3"),
     "forget": lambda c: c.forget("leaver"),
 }

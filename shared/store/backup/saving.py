@@ -29,7 +29,7 @@ _ITEMS = "item:vectors", "item:fields", "item:changes"  # in this order
 _LOG = "log:served", "log:outcomes", "log:state"
 _SEARCHES = "searches:entries", "searches:by_user", "searches:state"
 _NUMBERINGS = "item:names", "item:numbers", "type:names", "type:numbers"
-_USER_EVENTS = "histories", "older", "archive:", "references:"
+_USER_EVENTS = "histories", "older", "first_references", "archive:", "references:"
 _PASSING = "backup:", "release-holds", "metrics:turn"  # these speak of running processes
 _APART = (
     *(*_RELEASE_STATE, *_LINKS, *_ITEMS, *_LOG, *_SEARCHES, *_NUMBERINGS, *_USER_EVENTS, *_PASSING),

@@ -18,13 +18,14 @@ _USERS_AT_ONCE = 200  # each of up to 30 KB
 _CHUNKS_AT_ONCE = 50
 _WATCH_SECONDS = 600
 
-# Both lists only grow, so their lengths are enough to read them later as they were.
+# Both lists only grow, so their lengths are enough to read them later. A deletion tells the watch.
 _READ = """
 local found = {}
 for i = 3, #ARGV do
   local user = ARGV[i]
   found[i - 2] = {
     redis.call('HGET', KEYS[1], user) or '', redis.call('HGET', KEYS[2], user) or '',
+    redis.call('HGET', KEYS[3], user) or '',
     redis.call('LLEN', ARGV[1] .. user), redis.call('LLEN', ARGV[2] .. user)}
 end
 return found
@@ -78,7 +79,7 @@ def everyone(store: Store, watch: MergeWatch) -> Iterator[Record]:
 
 
 def _again(store: Store, user_ids: list[str]) -> Iterator[Record]:
-    for key in histories.key(store), histories.older_key(store), users.key(store):
+    for key in *histories.hash_keys(store), users.key(store):
         yield command("HDEL", key, *user_ids)
     for user_id, fields in zip(user_ids, store.redis.hmget(users.key(store), user_ids), strict=True):
         for key_of in histories.archive_key, histories.references_key, impressions.key:
@@ -90,13 +91,13 @@ def _again(store: Store, user_ids: list[str]) -> Iterator[Record]:
 
 
 def _events_of(store: Store, user_ids: Sequence[str]) -> Iterator[Record]:
-    hashes = histories.key(store), histories.older_key(store)
+    hashes = histories.hash_keys(store)
     archives, references = histories.archive_key(store, ""), histories.references_key(store, "")
-    found = dict(zip(user_ids, store.run(_READ, 2, *hashes, archives, references, *user_ids), strict=True))
+    found = dict(zip(user_ids, store.run(_READ, 3, *hashes, archives, references, *user_ids), strict=True))
     for column, key in enumerate(hashes):
         if fields := [part for user, row in found.items() if row[column] for part in (user, row[column])]:
             yield command("HSET", key, *fields)
-    for user_id, (_, _, chunks, entries) in found.items():
+    for user_id, (*_, chunks, entries) in found.items():
         if chunks:
             yield command("UNLINK", archives + user_id)  # HSCAN may give a user twice
             for page in commands.list_pages(store, archives + user_id, chunks, _CHUNKS_AT_ONCE):

@@ -4,17 +4,18 @@ A script swaps each user's history only if it is as it was read. Users who lost 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from rankq.shared.contract.history import EVENT
 from rankq.shared.numeric.arrays import Array
 from rankq.shared.store import event_records, tombstones
-from rankq.shared.store.event_records import KEPT_OF_ANY_TYPE, MOST_KEPT, SIZE
-from rankq.shared.store.events import histories
-from rankq.shared.store.events.histories import CHUNK, HEADER, Extras, Reference
+from rankq.shared.store.event_records import MOST_KEPT, SIZE
+from rankq.shared.store.events import histories, merging, orders
+from rankq.shared.store.events.batches import Appended, Detail, EventBatch
+from rankq.shared.store.events.histories import CHUNK, HEADER, Reference
 from rankq.shared.store.keys import Store
 from rankq.shared.store.metrics import log
 from rankq.shared.store.numbering import TYPES
@@ -24,13 +25,15 @@ _MOST_USERS = 500
 _MOST_EVENTS = 50_000
 _MOST_DETAILED = 1_000  # events with ids or log entries, which cost commands of their own
 
+__all__ = ["CHANGE_LUA", "Detail", "EventBatch", "append", "change_keys", "plan"]
+
 Step = tuple[str, str, Any]  # a command, its key and its argument
 
 # A user's change is: id, pseudonym, the header that was read, the new value, a count of steps, the steps.
 CHANGE_LUA = (
     log.APPEND_LUA
     + f"""
-local histories, older, tombstones, outcomes, log_state = unpack(KEYS, 1, 5)
+local histories, older, tombstones, outcomes, log_state, first_references = unpack(KEYS, 1, 6)
 
 local function is_as_read(user, header)
   return string.sub(redis.call('HGET', histories, user) or '', 1, {HEADER.size}) == header
@@ -51,6 +54,11 @@ local function change(at)
   for i = first, after - 1, 3 do
     if ARGV[i] == 'log' then log_append(outcomes, log_state, ARGV[i + 2])
     elseif ARGV[i] == 'older' then redis.call('HSET', older, user, ARGV[i + 2])
+    elseif ARGV[i] == 'refer' then
+      if redis.call('EXISTS', ARGV[i + 1]) == 1
+        or redis.call('HSETNX', first_references, user, ARGV[i + 2]) == 0 then
+        redis.call('RPUSH', ARGV[i + 1], ARGV[i + 2])
+      end
     else redis.call(ARGV[i], ARGV[i + 1], ARGV[i + 2]) end
   end
   return true, after
@@ -76,34 +84,6 @@ return flags
 """
 
 
-class Detail(NamedTuple):
-    event_id: str | None
-    request_id: str | None
-    outcome: bytes | None = None  # an entry for the log, appended if the event is new
-    extras: Extras | None = None
-
-
-class EventBatch(NamedTuple):
-    """Events in the order of `owners`, which index `user_ids`."""
-
-    user_ids: Sequence[str]
-    owners: Array
-    events: Array
-    details: Array | None = None  # a `Detail` or None for each event
-
-    def take(self, rows: Array | slice) -> "EventBatch":
-        owners, renumbered = np.unique(self.owners[rows], return_inverse=True)
-        details = None if self.details is None else self.details[rows]
-        return EventBatch([self.user_ids[n] for n in owners.tolist()], renumbered, self.events[rows], details)
-
-
-class Appended(NamedTuple):
-    """A flag for each event. One that has neither is a duplicate."""
-
-    stored: Array
-    forgotten: Array
-
-
 def append(store: Store, batch: EventBatch, dry_run: bool = False) -> Appended:
     result = Appended(*np.zeros((2, len(batch.events)), bool))
     for rows in _slices(batch):
@@ -113,14 +93,15 @@ def append(store: Store, batch: EventBatch, dry_run: bool = False) -> Appended:
             result.stored[rows], result.forgotten[rows] = planned
             if dry_run or not changes:
                 break
-            raced = store.run(_CHANGE_ALL, 5, *change_keys(store), *changes)
+            raced = store.run(_CHANGE_ALL, 6, *change_keys(store), *changes)
             rows = rows[np.isin(part.owners, [part.user_ids.index(user.decode()) for user in raced])]
     return result
 
 
 def change_keys(store: Store) -> tuple[str, ...]:
     logs = log.outcomes_key(store), log.state_key(store)
-    return histories.key(store), histories.older_key(store), tombstones.key(store), *logs
+    hashes = histories.key(store), histories.older_key(store)
+    return *hashes, tombstones.key(store), *logs, histories.first_references_key(store)
 
 
 def plan(store: Store, batch: EventBatch, moving: bool = False) -> tuple[list[Any], Appended]:
@@ -140,7 +121,11 @@ def plan(store: Store, batch: EventBatch, moving: bool = False) -> tuple[list[An
     if claims and not moving:
         wanted[_repeated_ids(store, claims)] = False
 
-    merged, bounds, stored = _merge(store, batch, blobs, wanted, has_id)
+    for row in orders.reported_again(store, batch, details, blobs):
+        wanted[row] = False
+        del details[row]
+
+    merged, bounds, stored = merging.merge(store, batch, blobs, wanted, has_id)
 
     steps = _detail_steps(store, batch, details, Appended(stored, forgotten))
     for row in () if moving else claims:
@@ -172,6 +157,8 @@ def _slices(batch: EventBatch) -> Iterator[Array]:
         end = start + int(owners.searchsorted(owners[0] + _MOST_USERS))
         if (last := detailed.searchsorted(start) + _MOST_DETAILED) < len(detailed):
             end = min(end, int(detailed[last]))
+        if end < len(batch.events) and batch.owners[end] != owners[0]:
+            end = start + int(owners.searchsorted(batch.owners[end]))  # an order's lines stay together
         yield np.arange(start, end)
         start = end
 
@@ -185,48 +172,6 @@ def _repeated_ids(store: Store, claims: dict[int, tuple[str, int]]) -> list[int]
     ]
 
 
-def _merge(
-    store: Store, batch: EventBatch, blobs: list[bytes], wanted: Array, has_id: Array
-) -> tuple[bytes, list[int], Array]:
-    """The unarchived events with the new ones, each user's bounds in those bytes, and which are new."""
-    held = histories.live_events(*blobs)
-    parts = [batch.events[wanted], held]
-    owners = [batch.owners[wanted], np.repeat(range(len(blobs)), list(map(histories.live_count, blobs)))]
-    for owner, archived in _archived_rivals(store, batch, blobs, wanted & ~has_id):
-        parts.append(archived)
-        owners.append(np.full(len(archived), owner))
-    events, owner_of = np.concatenate(parts), np.concatenate(owners)
-
-    # Among equal events the stored ones come first, then new ones without an id, which are the only
-    # ones that an equal event before them makes a duplicate.
-    new = len(parts[0])
-    precedence = np.zeros(len(events), np.int8)
-    precedence[:new] = 1 + has_id[wanted]
-    keys = [*event_records.sort_keys(events), owner_of]
-    order = np.lexsort([precedence, *keys])
-    repeats = np.zeros(len(events), bool)
-    repeats[1:] = np.logical_and.reduce([(key := column[order])[1:] == key[:-1] for column in keys])
-    order = order[~(repeats & (precedence[order] == 1)) & (order < new + len(held))]
-
-    stored = np.zeros(len(wanted), bool)
-    stored[np.flatnonzero(wanted)[order[order < new]]] = True
-    bounds = owner_of[order].searchsorted(np.arange(len(blobs) + 1)) * SIZE
-    return event_records.encode(events[order]), bounds.tolist(), stored
-
-
-def _archived_rivals(
-    store: Store, batch: EventBatch, blobs: list[bytes], open_: Array
-) -> Iterator[tuple[int, Array]]:
-    """The archived events that backdated ones might repeat. None is among the user's very newest."""
-    for owner, blob in enumerate(blobs):
-        if histories.archived_count(blob):
-            times = batch.events["time"][open_ & (batch.owners == owner)]
-            times = times[times <= histories.live_events(blob)["time"][-KEPT_OF_ANY_TYPE]]
-            if len(times):
-                for page in histories.read_archive(store, batch.user_ids[owner], blob):
-                    yield owner, page[(page["time"] >= times.min()) & (page["time"] <= times.max())]
-
-
 def _detail_steps(
     store: Store, batch: EventBatch, details: dict[int, Detail], fate: Appended
 ) -> defaultdict[int, list[Step]]:
@@ -234,12 +179,14 @@ def _detail_steps(
     records = event_records.encode(batch.events) if details else b""
     steps: defaultdict[int, list[Step]] = defaultdict(list)
     repeats = defaultdict(list)
-    for row, (event_id, request_id, outcome, extras) in details.items():
+    for row, (event_id, request_id, outcome, extras, live) in details.items():
         owner, record = int(batch.owners[row]), records[row * SIZE : (row + 1) * SIZE]
         if fate.stored[row]:
             if event_id or request_id or extras:
-                entry = histories.pack_reference(record, Reference(event_id, request_id, extras))
-                steps[owner].append(("RPUSH", histories.references_key(store, batch.user_ids[owner]), entry))
+                entry = histories.pack_reference(record, Reference(event_id, request_id, extras, live))
+                # A backup finds the event ids in use by reading the lists.
+                command = "RPUSH" if event_id else "refer"
+                steps[owner].append((command, histories.references_key(store, batch.user_ids[owner]), entry))
             if outcome:
                 steps[owner].append(("log", "", outcome))
         elif extras and not fate.forgotten[row]:

@@ -12,8 +12,8 @@ from rankq.shared.contract.history import EVENT, History
 from rankq.shared.contract.messages.records import Event
 from rankq.shared.numeric.arrays import Array, Offsets, offsets_of
 from rankq.shared.store import event_records, models, tombstones
-from rankq.shared.store.events import appending, histories, impressions, users
-from rankq.shared.store.events.appending import Detail, EventBatch
+from rankq.shared.store.events import appending, histories, impressions, orders, users
+from rankq.shared.store.events.batches import Detail, EventBatch
 from rankq.shared.store.events.histories import Extras
 from rankq.shared.store.items import catalogue
 from rankq.shared.store.keys import Store
@@ -42,8 +42,9 @@ def record(store: Store, events: Sequence[Event]) -> int:
     owners = np.array([numbers[event.user_id] for event in events])
     stored, forgotten = appending.append(store, EventBatch(list(numbers), owners, packed, details))
     # An event that is stored already can still be the outcome of another request.
-    repeats = details[~stored & ~forgotten]
-    log.append(store, "outcomes", [detail.outcome for detail in repeats if detail and detail.request_id])
+    repeats = [row for row in np.flatnonzero(~stored & ~forgotten).tolist() if events[row].request_id]
+    outcomes = [details[row].outcome for row in repeats if not orders.came_by_file(store, events[row])]
+    log.append(store, "outcomes", outcomes)
     return int(stored.sum())
 
 
@@ -84,7 +85,7 @@ def read_histories(store: Store, user_ids: Sequence[str]) -> tuple[list[History]
 
 def scan(store: Store) -> Iterator[tuple[list[str], Offsets, Array]]:
     """Batches of user ids, offsets and EVENT records. Each history is whole, and oldest first."""
-    for blobs in _pages(store):
+    for blobs in pages(store):
         parts = [histories.whole(store, user_id, blob) for user_id, blob in blobs.items()]
         offsets = offsets_of([len(part) // event_records.SIZE for part in parts])
         yield list(blobs), offsets, event_records.decode(b"".join(parts))
@@ -104,10 +105,11 @@ def extras_of(
 
 
 def user_ids(store: Store) -> Iterator[list[str]]:
-    return map(list, _pages(store))
+    return map(list, pages(store))
 
 
-def _pages(store: Store) -> Iterator[dict[str, bytes]]:
+def pages(store: Store) -> Iterator[dict[str, bytes]]:
+    """Users' values in the hash of histories, by id."""
     models.check_format(store)
     met: set[str] = set()  # HSCAN may repeat a field
     page: dict[str, bytes] = {}
@@ -147,5 +149,5 @@ def _detail(event: Event, serving: bool) -> Detail | None:
         fields = event.user_id, event.item_id, event.type, event.value, event.timestamp, event.request_id
         outcome = log.outcome_entry(*fields, event.quantity, event.order_id, event.event_id)
     extras = Extras.of(event.quantity, event.value, event.order_id, event.context)
-    detail = Detail(event.event_id, event.request_id, outcome, extras)
+    detail = Detail(event.event_id, event.request_id, outcome, extras, live=bool(event.order_id))
     return detail if any(detail) else None

@@ -9,6 +9,7 @@ import typer
 from rankq.cli import (
     backup,
     data,
+    deleting,
     demo,
     evaluate,
     experiment,
@@ -68,6 +69,8 @@ app.add_typer(experiment.app, name="experiment")
 app.command("export")(data.export)
 app.command("backup")(backup.backup)
 app.command("restore")(backup.restore)
+app.command("delete-items")(deleting.delete_items)
+app.command("delete-events")(deleting.delete_events)
 app.command("delete")(data.delete)
 
 

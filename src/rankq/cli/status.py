@@ -57,3 +57,7 @@ def _print(report: dict[str, Any]) -> None:
     if used := report["memory"]["used_bytes"]:
         limit = report["memory"]["limit_bytes"]
         out.print(f"\nRedis memory: {decimal(used)} {f'of {decimal(limit)}' if limit else '(no limit)'}")
+        pace, days = report["memory"]["bytes_a_day"], report["memory"]["days_until_full"]
+        if pace and pace > 0:
+            full = f" At this pace it is full in {days:g} days." if days else ""
+            out.print(f"It grows by {decimal(pace)} a day.{full}", soft_wrap=True)

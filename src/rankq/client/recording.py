@@ -10,6 +10,7 @@ from rankq.client.arguments import (
     Fields,
 )
 from rankq.client.base import BaseClient
+from rankq.shared.contract.messages.deletions import EventFilter
 from rankq.shared.contract.messages.records import Event, Item, User
 from rankq.shared.store.events.users import put as put_users
 
@@ -23,6 +24,16 @@ class EventArguments(TypedDict, total=False):
     quantity: float | None
     order_id: AnyId | None
     context: Fields | None
+
+
+class FilterArguments(TypedDict, total=False):
+    user_id: AnyId
+    item_id: AnyId
+    event_id: AnyId
+    order_id: AnyId
+    type: str
+    timestamp: AnyTime
+    before: AnyTime
 
 
 class RecordCalls(BaseClient):
@@ -52,6 +63,22 @@ class RecordCalls(BaseClient):
         checked = checks.each(User, users)
         with self._using(model) as store:
             put_users(store, checked)
+
+    def delete_items(self, item_ids: Iterable[AnyId], *, model: str | None = None) -> int:
+        """Remove their fields and vectors, and stop recommending them. Returns how many there were."""
+        from rankq.shared.store.items import withdrawing
+
+        checked = [Item.checked({"item_id": item_id}).item_id for item_id in checks.many(item_ids)]
+        with self._using(model) as store:
+            return withdrawing.delete(store, checked)
+
+    def delete_events(self, *, model: str | None = None, **fields: Unpack[FilterArguments]) -> int:
+        """Delete the events that fit every field that is given. Returns how many there were."""
+        from rankq.shared.store.events import deleting
+
+        chosen = EventFilter.checked(fields)
+        with self._using(model) as store:
+            return deleting.delete(store, chosen)
 
     def forget(self, user_id: AnyId) -> None:
         """Erase the user from every model, for good."""

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from rankq.client.base import TIMEOUT
+from rankq.shared.contract.messages.deletions import EventFilter
 from rankq.shared.contract.messages.fields import MOST_LISTED, MOST_RESULTS, Id, Message, ModelName, Placement
 from rankq.shared.contract.messages.pages import PageRequest, ShelfRequest
 from rankq.shared.contract.messages.records import Event, Item, User
@@ -69,6 +70,14 @@ class UsersBody(_OfModel):
     users: list[User] = Field(max_length=MOST_LISTED)
 
 
+class DeleteItemsBody(_OfModel):
+    item_ids: list[Id] = Field(max_length=MOST_LISTED)
+
+
+class DeleteEventsBody(_OfModel, EventFilter):
+    pass
+
+
 class LatestBody(_OfModel):
     user_id: Id
 
@@ -100,6 +109,10 @@ class Done(Message):
 
 class Recorded(Message):
     new: int
+
+
+class Deleted(Message):
+    deleted: int
 
 
 class Enqueued(Message):

@@ -116,6 +116,18 @@ async def put_users(client: AsyncClient, body: bodies.UsersBody) -> bodies.Done:
     return bodies.Done()
 
 
+@_route("delete_items")
+async def delete_items(client: AsyncClient, body: bodies.DeleteItemsBody) -> bodies.Deleted:
+    """Remove items, and stop recommending them."""
+    return bodies.Deleted(deleted=await client.delete_items(**_given(body)))
+
+
+@_route("delete_events")
+async def delete_events(client: AsyncClient, body: bodies.DeleteEventsBody) -> bodies.Deleted:
+    """Delete the events that fit every field that is given. At least one must be."""
+    return bodies.Deleted(deleted=await client.delete_events(**_given(body)))
+
+
 @_route("forget")
 async def forget(client: AsyncClient, body: bodies.ForgetBody) -> bodies.Done:
     """Erase a user from every model, for good."""

@@ -65,7 +65,7 @@ VALUES = [
 def state(store):
     known = catalogue_of(store)
     references = {
-        user: sorted((ids for _, ids in histories.read_references(store, user)), key=str)
+        user: sorted((ids[:3] for _, ids in histories.read_references(store, user)), key=str)
         for user in histories.users_with_references(store)
     }
     return events_of(store), known.fields, users.read_all(store), references

@@ -71,6 +71,8 @@ class AsyncClient:
     record_many = _awaited(Client.record_many)
     put_items = _awaited(Client.put_items)
     put_users = _awaited(Client.put_users)
+    delete_items = _awaited(Client.delete_items)
+    delete_events = _awaited(Client.delete_events)
     forget = _awaited(Client.forget)
     merge_users = _awaited(Client.merge_users)
     arm = _awaited(Client.arm)

@@ -44,7 +44,7 @@ def contents(store):
     """Each of rankq's keys without the prefix, with its value and expiry."""
     start, found = store.global_key("").encode(), {}
     for key, value in everything(store.redis).items():
-        if key.startswith(start) and not key.endswith((b":queues", b":release-holds")):
+        if key.startswith(start) and not key.endswith((b":queues", b":release-holds", b":memory")):
             if key.endswith(b":catalogue"):
                 value.pop(b"born")
             found[key.removeprefix(start)] = value, store.redis.pexpiretime(key)

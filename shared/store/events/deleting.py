@@ -1,0 +1,140 @@
+"""Deleting events: a user's history, archive and references are written anew, in one step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rankq.shared.contract.history import NO_TIME
+from rankq.shared.contract.messages.deletions import EventFilter
+from rankq.shared.numeric.arrays import Array
+from rankq.shared.store import erasure, event_records, models
+from rankq.shared.store.events import events, histories
+from rankq.shared.store.events.histories import CHUNK, HEADER, Reference
+from rankq.shared.store.items import catalogue
+from rankq.shared.store.keys import Store
+from rankq.shared.store.numbering import TYPES
+
+_USERS_AT_ONCE = 100
+
+# A user's change is: id, the header and the count of references that were read, their list, a count of
+# steps, and the steps. Each begins with a removal, after which a full Redis lets the script go on.
+_REWRITE = f"""
+local histories, older, first_references, watchers = unpack(KEYS)
+local raced, at = {{}}, 1
+while at <= #ARGV do
+  local user, header, entries, references, steps = unpack(ARGV, at, at + 4)
+  local after = at + 5 + 3 * tonumber(steps)
+  local count = redis.call('LLEN', references) + redis.call('HEXISTS', first_references, user)
+  if string.sub(redis.call('HGET', histories, user) or '', 1, {HEADER.size}) ~= header
+    or count ~= tonumber(entries) then
+    raced[#raced + 1] = user
+  else
+    for i = 1, 3 do redis.call('HDEL', KEYS[i], user) end
+    for i = at + 5, after - 1, 3 do
+      if ARGV[i] == 'HSET' then redis.call('HSET', ARGV[i + 1], user, ARGV[i + 2])
+      else redis.call(ARGV[i], ARGV[i + 1], ARGV[i + 2]) end
+    end
+    for _, watch in ipairs(redis.call('SMEMBERS', watchers)) do redis.call('RPUSHX', watch, user) end
+  end
+  at = after
+end
+return raced
+"""
+
+
+def delete(store: Store, chosen: EventFilter, dry_run: bool = False) -> int:
+    """Returns how many events went. Their event ids are free again."""
+    if not models.check_format(store):
+        return 0
+    deletion, deleted = _Deletion(store, chosen), 0
+    keys = *histories.hash_keys(store), erasure.watchers_key(store)
+    for user_ids in deletion.suspects():
+        while user_ids:
+            counts, changes = deletion.plan(user_ids)
+            raced = store.run(_REWRITE, len(keys), *keys, *changes) if changes and not dry_run else []
+            user_ids = [user_id.decode() for user_id in raced]
+            deleted += sum(counts.values()) - sum(counts[user_id] for user_id in user_ids)
+    return deleted
+
+
+class _Deletion:
+    def __init__(self, store: Store, chosen: EventFilter) -> None:
+        self.store, self.chosen = store, chosen
+        self.equal: dict[str, float] = {}  # by field of a record. An unknown name is numbered -1
+        if chosen.item_id is not None:
+            (self.equal["item"],) = catalogue.excerpt(store, [chosen.item_id]).numbers
+        if chosen.type is not None:
+            names = TYPES.names(store)
+            self.equal["type"] = names.index(chosen.type) if chosen.type in names else -1
+        if chosen.timestamp is not None:
+            self.equal["time"] = chosen.timestamp
+
+    def suspects(self) -> Iterator[list[str]]:
+        if self.chosen.user_id is not None:
+            yield [self.chosen.user_id]
+            return
+        for page in events.pages(self.store):
+            blobs = list(page.values())
+            owners = np.repeat(range(len(blobs)), list(map(histories.live_count, blobs)))
+            fitting = set(owners[self._fits(histories.live_events(*blobs))].tolist())
+            found = [u for n, u in enumerate(page) if n in fitting or histories.archived_count(page[u])]
+            yield from (found[at : at + _USERS_AT_ONCE] for at in range(0, len(found), _USERS_AT_ONCE))
+
+    def plan(self, user_ids: list[str]) -> tuple[dict[str, int], list[Any]]:
+        """How many events each user loses, and the script's arguments."""
+        store, counts = self.store, {}
+        changes: list[Any] = []
+        blobs = [blob or b"" for blob in store.redis.hmget(histories.key(store), user_ids)]
+        all_entries = histories.reference_entries(store, user_ids)
+        for user_id, blob, entries in zip(user_ids, blobs, all_entries, strict=True):
+            held = event_records.decode(histories.whole(store, user_id, blob))
+            references = histories.paired(map(histories.unpack_reference, entries), held)
+            goes = self._fits(held) & np.array(list(map(self._is_named, references)), bool)
+            if goes.any():
+                counts[user_id] = int(goes.sum())
+                steps = list(self._steps(user_id, held, references, goes))
+                changes += (
+                    user_id,
+                    blob[: HEADER.size],
+                    len(entries),
+                    histories.references_key(store, user_id),
+                )
+                changes += len(steps), *(part for step in steps for part in step)
+        return counts, changes
+
+    def _fits(self, records: Array) -> Array:
+        fits = np.ones(len(records), bool)
+        for field, wanted in self.equal.items():
+            fits &= records[field] == float(wanted)
+        if self.chosen.before is not None:
+            fits &= (records["time"] < self.chosen.before) & (records["time"] != NO_TIME)
+        return fits
+
+    def _is_named(self, reference: Reference) -> bool:
+        basket = reference.extras and reference.extras.basket
+        return self.chosen.event_id in (None, reference.event_id) and self.chosen.order_id in (None, basket)
+
+    def _steps(
+        self, user_id: str, held: Array, references: list[Reference], goes: Array
+    ) -> Iterator[tuple[str, str, Any]]:
+        store, kept = self.store, held[~goes]
+        archive, listed = histories.archive_key(store, user_id), histories.references_key(store, user_id)
+        yield "UNLINK", archive, listed
+        is_first = True
+        for record, reference, gone in zip(event_records.each(held), references, goes.tolist(), strict=True):
+            if gone and reference.event_id:
+                yield "SREM", *histories.event_id_entry(store, reference.event_id)
+            elif not gone and any(reference):
+                in_hash, is_first = is_first and not reference.event_id, False
+                place = ("HSET", histories.first_references_key(store)) if in_hash else ("RPUSH", listed)
+                yield *place, histories.pack_reference(record, reference)
+        stays = np.ones(len(kept), bool)
+        if len(kept) > event_records.MOST_KEPT:
+            stays = event_records.stays_live(kept, TYPES.names(store))
+            yield "HSET", histories.older_key(store), event_records.last_of_each(kept[~stays]).tobytes()
+        older = kept[~stays]
+        for start in range(0, len(older), CHUNK):
+            yield "RPUSH", archive, event_records.encode(older[start : start + CHUNK])
+        if len(kept):
+            yield "HSET", histories.key(store), histories.pack(len(older), event_records.encode(kept[stays]))
