@@ -87,7 +87,8 @@ class _Finder:
         parts = [path for path in names if suffix_of(path, options) in PARQUET and path.suffix != ".gz"]
         files = [LocalFile(shown, parts, options, is_data_set=True)] if parts else []
         for path in sorted(names.keys() - parts):
-            files += self.at(path, names[path], options)
+            found = self.at(path, names[path], options)
+            files += [file._replace(is_data_set=True) if file.paths == [path] else file for file in found]
         return files
 
     def _unpacked(self, path: Path, shown: str, options: ReadOptions) -> list[LocalFile]:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import duckdb
 
@@ -34,7 +35,7 @@ class LocalFile(NamedTuple):
     shown: str  # its name in reports and errors
     paths: Sequence[Path]
     options: ReadOptions
-    is_data_set: bool = False
+    is_data_set: bool = False  # found in a folder or by a glob, so its folders may be partitions
     note: str = ""
 
 
@@ -75,7 +76,8 @@ def one_row(db: Database, query: str) -> tuple[Any, ...]:
 def read_table(db: Database, file: LocalFile, is_header: IsHeader) -> TextFile:
     """The header is the first row that `is_header` accepts. Rows above it and empty rows are left out."""
     with blamed_on(file.shown), ExitStack() as copies:
-        return _create(db, "TABLE", file.shown, _open(db, file, is_header, copies, keep_numbers=False))
+        rows = _open(db, file, is_header, copies, keep_numbers=False)
+        return _create(db, "TABLE", file.shown, _with_partitions(rows, file) if file.is_data_set else rows)
 
 
 @contextmanager
@@ -90,6 +92,20 @@ def suffix_of(path: Path, options: ReadOptions) -> str:
     """The format, such as `.csv`, of a file that may be packed too."""
     name = f"file.{options.file_format}" if options.file_format else path.name
     return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _with_partitions(rows: FileColumns, file: LocalFile) -> FileColumns:
+    """A folder such as `type=view` gives a column. DuckDB does this for Parquet, which is read in place."""
+    if suffix_of(file.paths[0], file.options) in PARQUET or file.options.query:
+        return rows
+    folders = dict(unquote(part).split("=", 1) for part in file.paths[0].parent.parts if "=" in part)
+    given = {name: value for name, value in folders.items() if name not in rows.header}
+    if not given:
+        return rows
+    cells = [f"c{n}" for n in range(len(rows.cells))]
+    cells += [f"nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__')" for value in given.values()]
+    source = f"({_tidied(rows)})"  # first, so that an empty row stays empty
+    return rows._replace(header=[*rows.header, *given], source=source, cells=cells, broken="broken")
 
 
 def _create(db: Database, kind: str, path: str, rows: FileColumns) -> TextFile:

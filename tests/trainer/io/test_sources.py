@@ -237,3 +237,12 @@ def test_a_source_without_its_option_is_refused_without_its_password(command):
     done = command("import", f"none://u:{PASSWORD}@h/d")
     assert "before each source" in done.stderr
     assert PASSWORD not in done.stderr
+
+
+def test_a_folder_of_text_files_gives_a_column(store, tmp_path):
+    parts = {"type=view/a.csv": "user,item\nu,a\n,\n", "type=purchase/a.jsonl": '{"user":"u","item":"b"}'}
+    for name, content in parts.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(content)
+    reports = import_files(store, [tmp_path])
+    assert [(report.read, report.types[0].name) for report in reports] == [(1, "purchase"), (1, "view")]
