@@ -190,6 +190,18 @@ def test_a_model_trained_on_rows_keeps_its_order_when_it_starts_to_log(search, t
     assert [one.item_ids for one in search.logged()] == [["b", "a"]]
 
 
+def test_a_model_trained_on_the_exported_log_serves_the_same_calls(search, tmp_path):
+    search.train("--from-log")
+    search.client.put_items([{"item_id": "a", "price": 3}, {"item_id": "b", "price": 4}])
+    search.scorer.releases.refresh_all()
+    candidates = with_features(a={"x": 0}, b={"x": 4})
+    search.visit(60, lambda: {"candidates": candidates}, lambda _, item_id: 9 * (item_id == "b"))
+    search.command("export", "-m", "search", "--searches", tmp_path / "rows.csv")
+    assert "item:price" in (tmp_path / "rows.csv").read_text()
+    assert search.train("--rows", tmp_path / "rows.csv", "--objective", "pointwise").returncode == 0
+    assert search.rank(candidates) == ["b", "a"]
+
+
 def test_all_trains_each_model_that_learns_from_redis(search, site, command):
     search.train("--from-log")
     events.record(site.store.of("unstarted"), [Event(user_id="u", item_id="i")])

@@ -10,6 +10,7 @@ import numpy as np
 
 from rankq.shared.contract.errors import InvalidInput
 from rankq.shared.numeric.arrays import Array, Floats
+from rankq.shared.ranking.search_features import PLACE
 from rankq.trainer.io import cells, numbers, reading
 from rankq.trainer.io.columns import Kind
 from rankq.trainer.io.names import Names, plain
@@ -31,6 +32,8 @@ _WEIGHTS = "weight", "weights", "sampleweight", "rowweight", "instanceweight", "
 _ID = re.compile(
     r"(?i:(^|[\W_])(uu)?id|^(doc|item|user|query)id|^unnamed: \d+|^__index_level_\d+__)$|[a-z]I[dD]$|^$"
 )
+# What `rankq export --searches` writes beside the caller's features.
+_ADDED_TO_LOG = re.compile(r"rankq:|item:|(position|unswapped_position|swap_chance)$")
 
 LineOf = Callable[[int, Sequence[str]], str]
 
@@ -77,7 +80,10 @@ class _Reader:
         ids = [n for n in others if _ID.search(self.header[n])]
         # A row's weight often follows from its label. A model that has it as a feature keeps it.
         weights = [n for n in others if plain(self.header[n]) in _WEIGHTS and only is None]
-        wanted = [n for n in others if n not in ids + weights and (only is None or self.header[n] in only)]
+        is_export = only is None and PLACE in self.header
+        added = [n for n in others if is_export and _ADDED_TO_LOG.match(self.header[n])]
+        left_out = ids + weights + added
+        wanted = [n for n in others if n not in left_out and (only is None or self.header[n] in only)]
         names = [self.header[n] for n in wanted]
         if not names:
             raise InvalidInput("it has no feature columns" + " that the model knows" * (only is not None))
@@ -105,6 +111,9 @@ class _Reader:
             "If it is a feature, rename it, as to item_weight."
             for n in weights
         ]
+        if added:
+            added_names = ", ".join(self.header[n] for n in added)
+            notes.append(f"Not features, since rankq logged them and no caller gives them: {added_names}.")
         return Rows(names, features, labels, *queries, optional, False, found, notes)
 
     def _load(self, query: int, columns: list[int]) -> None:
