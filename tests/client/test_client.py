@@ -185,7 +185,7 @@ def test_an_untrained_model_is_named_with_or_without_a_worker(site):
         (lambda client: client.enqueue_many([{"user_id": "u1"}, {"user_id": ""}]), "user_id"),
         (lambda client: client.enqueue_many({"user_id": "u1"}), "Give a list"),
         (lambda client: client.rank([{"item_id": "d", "features": {"f": "x" * 2**25}}]), "32 MB"),
-        (lambda client: client.rank([{"item_id": "d"}]), "features"),
+        (lambda client: client.rank([{"item_id": "d", "features": [1.5]}]), "features"),
         (lambda client: client.record("u1", "i1", timestamp="yesterday"), "timestamp"),
         (lambda client: client.put_items([{"title": "Tea"}]), "item_id"),
         (lambda client: client.latest("u1", model="a:b"), "model"),
