@@ -43,7 +43,7 @@ def record_keys(items: Array, queries: Array | int) -> tuple[Array, Array]:
 
 def by_place(places: Floats) -> Floats:
     """Trees are flat beyond the places that were shown. This falls on, so deep candidates stay down."""
-    return np.asarray(-np.log(places))
+    return np.asarray(0 - np.log(places))  # not -0.0 for the first
 
 
 class ClickRanker:

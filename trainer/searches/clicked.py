@@ -72,11 +72,14 @@ class ClickedSearches:
         for legend, count in legends.items():
             uses.update(dict.fromkeys(legend, count))
         names = [name for name, _ in uses.most_common(MOST_FEATURES)]
-        categories = _categories(tables, set(names))
+        listed = np.array(lists, LIST)
+        # A feature of the caller's may already have the name that another's text would get.
+        free = {name for name in names if name + AS_TEXT not in uses}
+        categories = _categories(tables, _voices(listed), free)
         features = _joined_tables(tables, names, categories, rows)
         gains = GAINS[np.concatenate(wins)]
         named = {name + AS_TEXT: texts for name, texts in categories.items()}
-        return cls(np.array(lists, LIST), [*names, *named], named, features, np.concatenate(items), gains)
+        return cls(listed, [*names, *named], named, features, np.concatenate(items), gains)
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -85,6 +88,12 @@ class ClickedSearches:
     @cached_property
     def list_of(self) -> Array:
         return np.repeat(np.arange(len(self.lists), dtype=np.int32), self.lists["size"])
+
+    def is_shared(self, key: Array) -> Array:
+        """By numbered key, given each row's: whether several users brought it. One user's stays private."""
+        voices, some = _voices(self.lists)[self.list_of], np.zeros(key.max() + 1, np.int64)
+        some[key] = voices
+        return np.bincount(key, voices != some[key]) > 0
 
     @cached_property
     def position(self) -> Array:
@@ -110,16 +119,26 @@ class ClickedSearches:
         )
 
 
-def _categories(tables: list[FeatureTable], names: set[str]) -> dict[str, list[str]]:
-    counts: dict[str, Counter[str | None]] = {}
-    for table in tables:
+def _voices(lists: Array) -> Array:
+    """Who speaks in each list. Where a whole site is one account, each list speaks for itself."""
+    return lists["asker" if (lists["asker"] != lists["asker"][:1]).any() else "request"]
+
+
+def _categories(tables: list[FeatureTable], voices: Array, names: set[str]) -> dict[str, list[str]]:
+    """A release outlasts `forget`, so it gets no text that only one user's searches had."""
+    counts: dict[str, Counter[str | None]] = {name: Counter() for name in names}
+    first: dict[str, dict[str | None, int]] = {name: {} for name in names}
+    shared: dict[str, set[str | None]] = {name: set() for name in names}
+    for table, voice in zip(tables, voices.tolist(), strict=True):
         for name in table.texts.keys() & names:
-            counts.setdefault(name, Counter()).update(table.texts[name])
+            texts, first_voices = table.texts[name], first[name]
+            counts[name].update(texts)
+            shared[name].update(text for text in texts if first_voices.setdefault(text, voice) != voice)
     common = {
         name: [
             text
             for text, count in counts[name].most_common(_MOST_CATEGORIES)
-            if text and count >= _LEAST_SEEN
+            if text and count >= _LEAST_SEEN and text in shared[name]
         ]
         for name in sorted(counts)
     }

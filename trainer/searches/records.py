@@ -20,7 +20,9 @@ def fit(searches: ClickedSearches, keys: Array, margins: Floats) -> Lifts:
     _, pair, repeats = np.unique(
         keys * 31 + searches.lists["asker"][searches.list_of], return_inverse=True, return_counts=True
     )
-    say = (keys != 0) / repeats[pair]
+    # A release outlasts `forget`, so it gets no trace of a query that only one user asked.
+    recorded = searches.is_shared(key) & (distinct != 0)
+    say = recorded[key] / repeats[pair]
     checked = searches.list_of % _CHECKED == 0
     totals = np.bincount(searches.list_of, searches.gains)[searches.list_of]
 
@@ -43,6 +45,6 @@ def fit(searches: ClickedSearches, keys: Array, margins: Floats) -> Lifts:
         best, chosen = figure, prior
     if chosen is None:
         return Lifts(distinct[:0], margins[:0])
-    lifts = lifts_by(chosen, say)
+    distinct, lifts = distinct[recorded], lifts_by(chosen, say)[recorded]
     kept = np.sort(np.argsort(-np.abs(lifts))[:_MOST_KEYS])
     return Lifts(distinct[kept], lifts[kept])

@@ -3,9 +3,12 @@ import random
 import numpy as np
 import pytest
 
+from rankq.shared.ranking.search_features import PLACE
 from rankq.shared.serving.searching import exploring
+from rankq.shared.store.searches.entries import FeatureTable, LoggedList
 from rankq.trainer.options import TrainOptions
 from rankq.trainer.searches import position_bias, training
+from rankq.trainer.searches.joined import JoinedList
 from tests.support import search_site as site
 
 QUICK = TrainOptions(rounds=30, parameters={"eta": 0.3, "nthread": 1})
@@ -92,3 +95,28 @@ def test_one_keen_account_does_not_set_the_order():
     keen = [one._replace(asker=1) for one in site.serve(contrary, engine, site.LOOKS["mild"], 4_000, 1)]
     release, _ = learn(keen + site.serve(searches, engine, site.LOOKS["mild"], 1_500, 2))
     assert site.ndcg(searches, site.orders_of(release, searches)) > site.ndcg(searches, engine) + 0.2
+
+
+def asked(number, asker, query, texts, names=()):
+    """A list of three items, of which the last is clicked for an odd query and else the second."""
+    numbers = np.column_stack([[1, 2, 3], *[np.full(3, number + 0.5)] * len(names)]).astype(np.float32)
+    logged = LoggedList(query, [*"abc"], FeatureTable((PLACE, *names), numbers, texts), 0.03, -1, False)
+    return JoinedList(logged, number + 1, asker, "live", np.array([0, 1 - query % 2, query % 2], np.int8))
+
+
+def test_a_release_holds_no_text_or_query_that_only_one_user_brought():
+    crowd = [asked(n, 100 + n, 1 + n % 6, {"town": ["Leeds"] * 3}, ["town"]) for n in range(300)]
+    alone = [asked(300 + n, 7, 99, {"town": ["Ann's farm"] * 3}, ["town"]) for n in range(20)]
+    release, _ = learn(crowd + alone)
+    assert release.settings.categories == {"town (text)": ["Leeds"]}
+    assert len(release.arrays["lifts/query/keys"]) == 6 * 3
+
+
+def test_a_site_with_one_account_keeps_its_categories():
+    lists = [asked(n, 7, 1, {"town": ["Leeds"] * 3}, ["town"]) for n in range(20)]
+    assert site.clicked(lists).categories == {"town (text)": ["Leeds"]}
+
+
+def test_a_feature_may_have_the_name_that_anothers_text_would_get():
+    _, objection = learn([asked(n, n, 1, {"x": [*"pqr"]}, ["x", "x (text)"]) for n in range(150)])
+    assert objection is None
