@@ -8,7 +8,7 @@ import zlib
 from base64 import b64decode
 from contextlib import contextmanager, suppress
 
-from rq import Queue
+from rq import Queue, SimpleWorker
 
 from rankq import Client
 from rankq.shared.store.metrics import log
@@ -29,6 +29,11 @@ class Site:
 
     def drain(self):
         self.worker.work(burst=True)
+
+    def drain_with_stock_worker(self):
+        worker = SimpleWorker([self.queue], connection=self.redis, serializer="json")
+        worker.subscribe = lambda: None  # a burst this short can wait a minute for the thread to end
+        worker.work(burst=True)
 
     def answer(self, request):
         job = self.client.enqueue(request)

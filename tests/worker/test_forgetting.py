@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from rq import Callback, Queue, RateLimit, Retry, SimpleWorker
+from rq import Callback, Queue, RateLimit, Retry
 from rq.rate_limit import RateLimitRegistry
 
 from rankq import NoRelease
@@ -107,7 +107,7 @@ def test_a_stock_worker_keeps_no_forgotten_id_either(site):
     site.client.forget(USER)
     answered = site.queue.enqueue(SCORE, {"user_id": USER}, meta={"for": USER})
     failed = site.queue.enqueue(SCORE, {"user_id": USER, "model": "untrained"})
-    SimpleWorker([site.queue], connection=site.redis, serializer="json").work(burst=True)
+    site.drain_with_stock_worker()
     assert (site.client.result(answered.id).user_id, failed.get_status()) == (None, "failed")
     assert TRACES not in everything_in(site.redis)
 

@@ -65,7 +65,7 @@ def test_pages_and_lists_share_a_batch_and_a_bad_shelf_fails_its_page_alone(site
 def test_a_stock_worker_answers_it(site, monkeypatch):
     monkeypatch.setattr(SimpleWorker, "subscribe", lambda _: None)
     job = site.client.enqueue(PageRequest(user_id="u1", shelves=SHELVES))
-    SimpleWorker([site.queue], connection=site.redis, serializer="json").work(burst=True)
+    site.drain_with_stock_worker()
     assert [len(result["items"]) for result in job.return_value()] == [10, 4, 10]
     assert len(site.logged()) == 3
 

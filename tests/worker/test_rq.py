@@ -53,7 +53,7 @@ def test_a_stock_worker_gives_the_same_answer(site, monkeypatch):
     monkeypatch.setattr(SimpleWorker, "subscribe", lambda _: None)
     request = {"user_id": "u1", "at": 2e9}
     job = site.client.enqueue(request)
-    SimpleWorker([site.queue], connection=site.redis, serializer="json").work(burst=True)
+    site.drain_with_stock_worker()
     assert site.client.result(job.id).items == site.client.latest("u1").items == site.answer(request).items
     assert log.lag(site.store).entries == 2
 
