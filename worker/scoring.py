@@ -79,7 +79,7 @@ class Scorer:
         if isinstance(first, RankRequest):
             return answer_searches(store, self.releases, loaded, cast(list[RankRequest], requests))
         if not isinstance(engine, Recommender):
-            raise InvalidInput(f"Model {first.model!r} was trained on labelled rows. Ask it with `rank`.")
+            raise InvalidInput(f"Model {first.model!r} orders search results. Ask it with `rank`.")
         histories = read_histories(store, self.releases, loaded, [request.user_id for request in requests])
         if isinstance(first, ExplainRequest):
             asked = zip(cast(list[ExplainRequest], requests), histories, strict=True)

@@ -29,5 +29,5 @@ def test_rank_is_a_job_like_any_other_beside_an_event_model(site, trained):
         assert site.client.recommend("u1").release == site.release
         with pytest.raises(InvalidInput, match="Did you mean 'bm25'"):
             site.client.rank([{"item_id": "d", "features": {"bm52": 1, "age": 1}}], model="search")
-        with pytest.raises(InvalidInput, match="labelled rows"):
+        with pytest.raises(InvalidInput, match="orders search results"):
             site.client.recommend("u1", model="search")
