@@ -76,7 +76,7 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         users.update(store, {user_id: orjson.loads(text)}, overwrite=False)
     impressions.move(store, visitor_id, user_id)
     contexts.move(store, visitor_id, user_id)
-    keys = *appending.change_keys(store), *_keys_of(store, visitor_id), watchers_key(store)
+    keys = *appending.change_keys(store), *_keys_of(store, visitor_id), histories.watchers_key(store)
     moved = False
     while not moved:
         blob = store.redis.hget(histories.key(store), visitor_id) or b""
@@ -85,11 +85,6 @@ def merge_users(store: Store, visitor_id: str, user_id: str) -> None:
         moved = store.run(_MOVE, len(keys), *keys, visitor_id, header, *changes)
     lists.forget(store, visitor_id)
     log.note_merge(store, visitor_id, user_id)
-
-
-def watchers_key(store: Store) -> str:
-    """A set with a list for each running backup, to which a merge adds its two users."""
-    return store.key("backup", "watchers")
 
 
 def _link(store: Store, visitor_id: str, user_id: str) -> None:

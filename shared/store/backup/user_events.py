@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import orjson
 
 from rankq.shared.contract.errors import StorageError
-from rankq.shared.store import erasure, event_records
+from rankq.shared.store import event_records
 from rankq.shared.store.backup import commands
 from rankq.shared.store.backup.commands import command, paged
 from rankq.shared.store.backup.file import Record
@@ -43,7 +43,7 @@ class MergeWatch:
 
     def __init__(self, store: Store) -> None:
         self._store, self._read = store, 1
-        self.keys = erasure.watchers_key(store), store.key("backup", secrets.token_hex(8))
+        self.keys = histories.watchers_key(store), store.key("backup", secrets.token_hex(8))
 
     def keep(self) -> None:
         if not all(self._store.redis.expire(key, _WATCH_SECONDS) for key in self.keys):

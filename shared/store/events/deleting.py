@@ -8,7 +8,7 @@ import numpy as np
 from rankq.shared.contract.history import NO_TIME
 from rankq.shared.contract.messages.deletions import EventFilter
 from rankq.shared.numeric.arrays import Array
-from rankq.shared.store import erasure, event_records, models
+from rankq.shared.store import event_records, models
 from rankq.shared.store.events import events, histories
 from rankq.shared.store.events.histories import CHUNK, HEADER, Reference
 from rankq.shared.store.items import catalogue
@@ -48,7 +48,7 @@ def delete(store: Store, chosen: EventFilter, dry_run: bool = False) -> int:
     if not models.check_format(store):
         return 0
     deletion, deleted = _Deletion(store, chosen), 0
-    keys = *histories.hash_keys(store), erasure.watchers_key(store)
+    keys = *histories.hash_keys(store), histories.watchers_key(store)
     for user_ids in deletion.suspects():
         while user_ids:
             counts, changes = deletion.plan(user_ids)

@@ -78,6 +78,11 @@ def hash_keys(store: Store) -> tuple[str, str, str]:
     return key(store), older_key(store), first_references_key(store)
 
 
+def watchers_key(store: Store) -> str:
+    """A set with a list for each running backup, to which a merge or a deletion adds its users."""
+    return store.key("backup", "watchers")
+
+
 def event_id_entry(store: Store, event_id: str) -> tuple[str, int]:
     """A set and its member. Redis packs a small set of integers at 8 bytes each, so there are many sets."""
     digest = blake2b(event_id.encode(), digest_size=10).digest()

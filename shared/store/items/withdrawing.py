@@ -39,7 +39,7 @@ def compare(
 ) -> CatalogueGap:
     """What a whole catalogue would change. `in_events` are the items of events that come with it."""
     available = {item_id: fields.get("available") is not False for item_id, fields in catalogue.scan(store)}
-    known = [item_id for item_id in ITEMS.names(store) if available.get(item_id, True)]
+    known = [item_id for item_id in {*ITEMS.names(store), *in_events} if available.get(item_id, True)]
     # Old events name many items that are long gone, so they count only where there is no catalogue yet.
     offered = [item_id for item_id in known if item_id in available] or known
     lost = sum(item_id not in listed for item_id in offered)
@@ -48,7 +48,7 @@ def compare(
             f"This catalogue lacks {lost:,} of the {len(offered):,} available items, so nothing was "
             "imported. Check that the file is whole. If it is, add --force."
         )
-    missing = {item for item in (*known, *in_events) if item not in listed and available.get(item, True)}
+    missing = [item_id for item_id in known if item_id not in listed]
     withdrawn = catalogue.withdrawn(store, list(listed))
     return CatalogueGap(
         sorted(missing), [item for item, why in withdrawn.items() if why == catalogue.DROPPED]

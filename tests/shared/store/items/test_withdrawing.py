@@ -39,6 +39,8 @@ def test_an_item_that_comes_back_sold_out_stays_out(store):
 
 
 def test_a_catalogue_that_lacks_most_items_is_refused(store):
+    with pytest.raises(InvalidInput, match="lacks 2 of the 2"):
+        withdrawing.compare(store, set(), in_events=["a", "b"])
     put(store, *"abc")
     with pytest.raises(InvalidInput, match="lacks 2 of the 3"):
         sync(store, "axyz")
