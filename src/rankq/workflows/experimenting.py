@@ -50,7 +50,7 @@ def start(store: Store, treatment: str, share: float, **choices: object) -> Star
         )
     if serving.kind != "events" and {RULES, POPULAR} & {control, treatment}:
         raise InvalidInput(
-            f"Model {store.model!r} was trained on rows, so it has no rules or popularity to try."
+            f"Model {store.model!r} ranks searches, so it has no rules or popularity to try."
         )
     rules = _stated_rules(store, plan.rules, RULES in (control, treatment))
     experiment = experiments.start(store, control, treatment, plan.share, plan.metric, plan.placement, rules)
