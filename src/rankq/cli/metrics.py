@@ -102,7 +102,8 @@ def print_verdict(verdict: "Verdict") -> None:
 
 
 def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> None:
-    from rankq.shared.store import models
+    from rankq.shared.store import growth, models
+    from rankq.shared.store.events import retention
     from rankq.shared.store.metrics import log
     from rankq.trainer.online.job import MetricsJob
 
@@ -112,6 +113,8 @@ def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> N
         job = jobs.setdefault(name, MetricsJob(store.of(name)))
         try:
             waiting = log.lag(job.store).entries
+            if deleted := retention.apply_if_due(job.store):  # first, since it makes room in a full Redis
+                err.print(f"Old events deleted from model {name}: {deleted:,}", soft_wrap=True)
             job.run()
         except RankqError as error:
             if name == store.model:
@@ -120,6 +123,7 @@ def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> N
         else:
             if waiting:
                 err.print(f"Log entries counted for model {name}: {waiting:,}", soft_wrap=True)
+    growth.sample(store)
 
 
 def _period(since: str | None, until: str | None) -> tuple[float | None, float | None]:

@@ -69,6 +69,20 @@ def test_an_unclear_deletion_is_refused(store, fields):
         Client(store.redis).delete_events(**fields)
 
 
+def test_the_metrics_process_deletes_old_events_only_when_asked(real_store, command):
+    now = time.time()
+    record(real_store, ("u", "old", now - 40 * DAY), ("u", "new", now - DAY), ("u", "undated", 0))
+    command("metrics")
+    assert command("retention", "30").returncode == 1
+    assert "be deleted: 1" in command("delete-events", "--item", "new", "--dry-run").stdout
+    assert len(events_of(real_store)) == 3
+    assert "30 days" in command("retention", "30d").stdout
+    assert "deleted from model default: 1" in command("metrics").stderr
+    assert {event[1] for event in events_of(real_store)} == {"new", "undated"}
+    assert "deleted: 1" in command("delete-events", "--item", "new").stdout
+    assert "deleted: 1" in command("delete-items", "new").stdout
+
+
 def test_status_says_when_redis_will_be_full(store, monkeypatch):
     for hour, megabytes in enumerate([10, 11, 90, 13, 14, 15, 16]):  # one reading met a training
         memory = {"used_memory": megabytes * 10**6, "maxmemory": 136 * 10**6}
