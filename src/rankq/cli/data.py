@@ -198,7 +198,7 @@ def export(
     for path in events, items, users, searches:
         if path and not is_csv(path):
             raise InvalidInput(f"{path}: export writes CSV. End the name in .csv or .csv.gz.")
-    store = _existing(model)
+    store = existing_store(model)
     exports = []
     for kind, path, write in (
         (columns.EVENTS, events, exporting.export_events),
@@ -223,14 +223,14 @@ def delete(
     """Remove one model. Its events, items, users, releases and metrics all go."""
     from rankq.shared.store import models
 
-    store = _existing(model)
+    store = existing_store(model)
     if sys.stdin.isatty() and not yes:
         typer.confirm(f"Delete model {model} and all its data?", abort=True, err=True)
     models.delete(store)
     out.print(f"Deleted model {model}.")
 
 
-def _existing(model: str) -> "Store":
+def existing_store(model: str) -> "Store":
     from rankq.shared.store import models
 
     store = open_store(model)

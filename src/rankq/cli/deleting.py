@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from rankq.cli.common import Model, open_store, out
+from rankq.cli.common import Model, out
+from rankq.cli.data import existing_store
 from rankq.cli.schedule import seconds_in
+from rankq.shared.contract.errors import InvalidInput
 
 
 def delete_items(
@@ -15,6 +17,7 @@ def delete_items(
     """Remove items' fields and vectors, and never recommend them. Their events stay."""
     from rankq import Client
 
+    existing_store(model)
     out.print(f"Items deleted: {Client(model=model).delete_items(item_ids):,}")
 
 
@@ -34,10 +37,12 @@ def delete_events(
     from rankq.shared.contract.messages.deletions import EventFilter
     from rankq.shared.store.events.deleting import delete
 
+    if before and before.isdecimal() and len(before) == 4:
+        raise InvalidInput(f"--before {before} would be a Unix time in 1970. Write {before}-01-01.")
     ids = {"user_id": user, "item_id": item, "event_id": event_id, "order_id": order_id}
     fields = ids | {"type": kind, "timestamp": at, "before": before}
     chosen = EventFilter.checked({name: value for name, value in fields.items() if value is not None})
-    store = open_store(model)
+    store = existing_store(model)
     if dry_run:
         out.print(f"Events that would be deleted: {delete(store, chosen, dry_run=True):,}")
         return
@@ -51,10 +56,9 @@ def retention(
     model: Model = "default",
 ) -> None:
     """Set how long a model keeps events. `rankq metrics` deletes the older ones."""
-    from rankq.shared.contract.errors import InvalidInput
     from rankq.shared.store.events import retention
 
-    store = open_store(model)
+    store = existing_store(model)
     if age == "forever":
         retention.keep_for(store, None)
     elif age is not None:

@@ -49,9 +49,7 @@ def start(store: Store, treatment: str, share: float, **choices: object) -> Star
             f"Release {other.id} was trained on {other.kind}, and the live one on {serving.kind}."
         )
     if serving.kind != "events" and {RULES, POPULAR} & {control, treatment}:
-        raise InvalidInput(
-            f"Model {store.model!r} ranks searches, so it has no rules or popularity to try."
-        )
+        raise InvalidInput(f"Model {store.model!r} ranks searches, so it has no rules or popularity to try.")
     rules = _stated_rules(store, plan.rules, RULES in (control, treatment))
     experiment = experiments.start(store, control, treatment, plan.share, plan.metric, plan.placement, rules)
     # Whoever rolls back and then tries the newer release only wanted it stored.
