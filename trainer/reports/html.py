@@ -22,7 +22,7 @@ class Chart(NamedTuple):
     caption: str = ""
 
 
-class Report(NamedTuple):
+class HtmlReport(NamedTuple):
     conclusion: str
     detail: str
     warnings: list[str]
@@ -46,7 +46,7 @@ def write_offline(path: Path, evaluation: Evaluation, title: str) -> None:
     _write(path, title, offline(evaluation))
 
 
-def online(summary: Summary, drawn: list[Chart]) -> Report:
+def online(summary: Summary, drawn: list[Chart]) -> HtmlReport:
     overall, verdict = summary.overall, summary.experiment
     listed, folded, notes = [], [], []
     if verdict:
@@ -60,7 +60,7 @@ def online(summary: Summary, drawn: list[Chart]) -> Report:
         listed.insert(0, tables.table("Placement", tables.by_placement(summary), tables.ESSENTIAL))
         folded += tables.by_group(summary, tables.ALL)
         notes += [tables.INFERRED, tables.WHOLE_LISTS]
-    return Report(
+    return HtmlReport(
         conclusion=summary.conclusion,
         detail=verdict.words if verdict else "",
         warnings=summary.warnings,
@@ -72,7 +72,7 @@ def online(summary: Summary, drawn: list[Chart]) -> Report:
     )
 
 
-def offline(evaluation: Evaluation) -> Report:
+def offline(evaluation: Evaluation) -> HtmlReport:
     tiles = {
         "Groups graded": f"{evaluation.groups:,}",
         "Left out, with nothing relevant": f"{evaluation.groups_left_out:,}",
@@ -81,7 +81,7 @@ def offline(evaluation: Evaluation) -> Report:
         tiles = {"NDCG@10": f"{evaluation.contenders[0].ndcg.mean:.3f}"} | tiles
     if evaluation.candidate_recall is not None:
         tiles["Candidates' recall"] = f"{evaluation.candidate_recall:.1%}"
-    return Report(
+    return HtmlReport(
         conclusion=_offline_conclusion(evaluation),
         detail=evaluation.method,
         warnings=evaluation.notes,
@@ -200,6 +200,6 @@ def _percent_bars(shares: dict[str, float]) -> str:
     return charts.bars(list(shares), list(shares.values()), percent=True)
 
 
-def _write(path: Path, title: str, report: Report) -> None:
+def _write(path: Path, title: str, report: HtmlReport) -> None:
     page = templating.environment().get_template("report.html").render(title=title, report=report)
     path.write_text(page, encoding="utf-8")

@@ -123,5 +123,5 @@ class ArmOfUser(Message):
     arm: str | None
 
 
-class LoggedList(Message):
+class LogListBody(Message):
     request_id: str

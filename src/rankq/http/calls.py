@@ -162,6 +162,6 @@ async def arm(client: AsyncClient, body: bodies.ArmBody) -> bodies.ArmOfUser:
 
 
 @_route("log_list")
-async def log_list(client: AsyncClient, body: bodies.LogListBody) -> bodies.LoggedList:
+async def log_list(client: AsyncClient, body: bodies.LogListBody) -> bodies.LogListBody:
     """Count a list that the app made and showed."""
-    return bodies.LoggedList(request_id=await client.log_list(**_given(body, "user_id")))
+    return bodies.LogListBody(request_id=await client.log_list(**_given(body, "user_id")))
