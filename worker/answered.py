@@ -8,8 +8,8 @@ import orjson
 from rankq.shared.contract.messages.fields import Message
 from rankq.shared.contract.messages.requests import Request, ScoreRequest
 from rankq.shared.contract.messages.results import Answer
-from rankq.shared.store import lists
 from rankq.shared.store.delivery import Delivery
+from rankq.shared.store.list_packing import packed_list
 from rankq.shared.store.metrics import log
 from rankq.shared.store.searches import entries
 
@@ -45,7 +45,7 @@ class Answered(NamedTuple):
         at, context = (request.at, request.context) if isinstance(request, ScoreRequest) else (None, None)
         stored_list = entry = impressions = search_entry = b""
         if type(request) is ScoreRequest and request.is_plain():
-            stored_list = lists.pack(result, request.shown)
+            stored_list = packed_list(result, request.shown)
         if request.shown and isinstance(self.answer, Answer):
             items, trace, placement = self.answer.items, self.answer.trace, request.placement
             shown = request_id, request.user_id, self.release, items

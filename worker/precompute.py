@@ -10,7 +10,8 @@ from uuid import uuid4
 
 from rankq.shared.contract.messages.requests import ScoreRequest
 from rankq.shared.contract.messages.results import Answer
-from rankq.shared.store import delivery, lists
+from rankq.shared.store import delivery
+from rankq.shared.store.list_packing import packed_list
 from rankq.shared.store.metrics import log
 from rankq.shared.store.releases import experiments, labels
 from rankq.worker.answered import Answered
@@ -61,5 +62,5 @@ def _delivery(outcome: Answered | Exception) -> delivery.Delivery:
     stored_list = b""
     if is_for_latest(request):  # whatever its length, since to replace the stored list is what was asked for
         # A list counts once for each request id, and the site's showing is not the file's.
-        stored_list = lists.pack(outcome.to_json(str(uuid4())) if request.shown else result, shown=False)
+        stored_list = packed_list(outcome.to_json(str(uuid4())) if request.shown else result, shown=False)
     return delivery.Delivery(result, request.user_id, stored_list, replaces=True, log_entry=entry)

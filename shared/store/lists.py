@@ -10,7 +10,7 @@ from rankq.shared.store import models
 from rankq.shared.store.keys import Store
 
 KEPT_SECONDS = 30 * 86_400
-SHOWN, _AHEAD = b"s", b"a"
+SHOWN, AHEAD = b"s", b"a"
 
 
 class StoredList(NamedTuple):
@@ -27,12 +27,6 @@ class StoredList(NamedTuple):
 
 def key(store: Store, user_id: str) -> str:
     return store.key("list", user_id)
-
-
-def pack(result: bytes, shown: bool) -> bytes:
-    # A small window and table: setting up the default ones takes longer than compressing a list.
-    packer = zlib.compressobj(1, zlib.DEFLATED, 10, 3)
-    return (SHOWN if shown else _AHEAD) + packer.compress(result) + packer.flush()
 
 
 def get(store: Store, user_id: str) -> StoredList | None:

@@ -123,5 +123,5 @@ class ArmOfUser(Message):
     arm: str | None
 
 
-class LogListBody(Message):
+class LogListReply(Message):
     request_id: str

@@ -162,6 +162,6 @@ async def arm(client: AsyncClient, body: bodies.ArmBody) -> bodies.ArmOfUser:
 
 
 @_route("log_list")
-async def log_list(client: AsyncClient, body: bodies.LogListBody) -> bodies.LogListBody:
+async def log_list(client: AsyncClient, body: bodies.LogListBody) -> bodies.LogListReply:
     """Count a list that the app made and showed."""
-    return bodies.LogListBody(request_id=await client.log_list(**_given(body, "user_id")))
+    return bodies.LogListReply(request_id=await client.log_list(**_given(body, "user_id")))
