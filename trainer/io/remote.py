@@ -19,8 +19,9 @@ def without_secrets(location: str) -> str:
     if "://" not in location:
         return _NAMED_PASSWORD.sub("", re.sub(":.*@", ":***@", location, flags=re.DOTALL))
     # A password may hold any character. A port, a path and then a query are none.
-    login = r"://(?:[^/?:]*:(?![0-9]+/[^@]*\?).*|[^/?]*)@"
+    login = r"://(?:[^/?:]*:(?![0-9]+/[^@]*\?[\w-]+=).*|[^/?]*)@"
     without_login = re.sub(login, "://", location, count=1, flags=re.DOTALL)
+    without_login = re.sub(r"(://[^/?:\[]*):(?![0-9]+(?:[/?]|$))[^/]*", r"\1", without_login)  # with no host
     return _NAMED_PASSWORD.sub("", re.sub(r"\?[\w-]+=.*", "", without_login, flags=re.DOTALL))
 
 

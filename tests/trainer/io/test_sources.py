@@ -218,7 +218,8 @@ def test_postgresql(imported, postgres):
 
 
 @pytest.mark.parametrize(
-    "rest", ["u:pw@h/d", "u:p@w@h/d", "u:p/?x=w@h/d", "h/d?password=p@w", "h/d?a=1&pwd=w"]
+    "rest",
+    ["u:pw@h/d", "u:p@w@h/d", "u:p/?x=w@h/d", "u:12/x?y@h/d", "h:pw/d", "h/d?password=p@w", "h/d?a=1&pwd=w"],
 )
 def test_an_address_is_shown_without_its_password(rest):
     assert without_secrets(f"postgresql://{rest}") == "postgresql://h/d"
