@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rankq.cli.common import open_store, out, printable
+from rankq.cli.common import open_store, say
 
 
 def backup(file: Annotated[Path, typer.Argument(help="It replaces only an earlier backup.")]) -> None:
@@ -15,7 +15,7 @@ def backup(file: Annotated[Path, typer.Argument(help="It replaces only an earlie
 
     names = saving.save(open_store(), file)
     size = file.stat().st_size / 1e6
-    out.print(printable(f"Saved {_models(names)} to {file} ({size:,.1f} MB)."), soft_wrap=True)
+    say(f"Saved {_models(names)} to {file} ({size:,.1f} MB).")
 
 
 def restore(
@@ -29,7 +29,7 @@ def restore(
 
     contents = restoring.restore(open_store(), file, replace)
     made = datetime.fromtimestamp(contents.made, UTC)
-    out.print(printable(f"Restored {_models(contents.models)} as of {made:%F %R} UTC."), soft_wrap=True)
+    say(f"Restored {_models(contents.models)} as of {made:%F %R} UTC.")
 
 
 def _models(names: list[str]) -> str:

@@ -26,6 +26,11 @@ def printable(text: object) -> str:
     return str(text).translate(_CONTROLS)
 
 
+def say(line: object) -> None:
+    """Print a line that may hold users' text, unwrapped."""
+    out.print(printable(line), soft_wrap=True)
+
+
 def is_csv(path: Path) -> bool:
     return path.name.lower().endswith((".csv", ".csv.gz"))
 

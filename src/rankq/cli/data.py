@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rankq.cli.common import Model, err, is_csv, open_store, out, printable
+from rankq.cli.common import Model, err, is_csv, open_store, out, printable, say
 from rankq.shared.contract.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -213,7 +213,7 @@ def export(
         exports.append(("rows", searches, export_searches))
     for name, target, write in exports:
         target.parent.mkdir(parents=True, exist_ok=True)
-        out.print(printable(f"{target}: {write(store, target):,} {name}"), soft_wrap=True)
+        say(f"{target}: {write(store, target):,} {name}")
 
 
 def delete(

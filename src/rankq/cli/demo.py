@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankq.cli import data
-from rankq.cli.common import err, out, printable
+from rankq.cli.common import err, out, printable, say
 from rankq.cli.evaluation_tables import print_table
 from rankq.cli.train import Progress
 from rankq.shared.contract.errors import InvalidInput
@@ -98,7 +98,7 @@ def _train(sandbox: "Sandbox", progress: Progress) -> "EventRelease":
     release = trainer.publish(store, trainer.train(store, trainer.plan(store), progress))
     evaluation = Evaluation.model_validate(release.evaluation)
     for line in ("", evaluation.method, *evaluation.notes):
-        out.print(printable(line), soft_wrap=True)
+        say(line)
     print_table(["Order", "NDCG@10"], ([one.name, one.ndcg.mean] for one in evaluation.contenders))
     return release
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from rankq.cli.common import out, printable
+from rankq.cli.common import out, say
 from rankq.demo.sandbox import Sandbox
 from rankq.demo.shop import DAY, DEPARTMENTS, Shop
 from rankq.shared.contract.messages.requests import ScoreRequest
@@ -14,9 +14,9 @@ _NEW_ITEM = {"item_id": "new", "title": "Juniper Travel Teapot Set", "tags": ["t
 
 def a_click(sandbox: Sandbox) -> None:
     user_id, history = sandbox.typical_user()
-    _say(f"The recent history of user {user_id}, oldest first:")
+    say(f"The recent history of user {user_id}, oldest first:")
     for kind, item_id in history:
-        _say(f"  {kind:<9}{sandbox.title(item_id)}")
+        say(f"  {kind:<9}{sandbox.title(item_id)}")
     [before] = sandbox.recommend([ScoreRequest(user_id=user_id)])
     if not before.items:
         out.print("\nThis user has seen every item, so there is nothing to recommend.\n")
@@ -27,7 +27,7 @@ def a_click(sandbox: Sandbox) -> None:
     clicked = before.items[-1].item_id
     sandbox.client.record(user_id, clicked, type="click", request_id=before.request_id)
     [after] = sandbox.recommend([ScoreRequest(user_id=user_id)])
-    _say(f"The user clicks {sandbox.title(clicked)}. With no retraining:")
+    say(f"The user clicks {sandbox.title(clicked)}. With no retraining:")
     was = {item.item_id: f"was {place}" for place, item in enumerate(before.items, 1)}
     _print_list(sandbox, after, [was.get(item.item_id, "new") for item in after.items])
 
@@ -42,7 +42,7 @@ def an_ignored_item(sandbox: Sandbox, user_id: str, start: float) -> None:
         places.append(str(listed.index(first) + 1) if first in listed else "not shown")
         if first not in listed:
             break
-    _say(f"User {user_id} keeps passing over {sandbox.title(first)}.")
+    say(f"User {user_id} keeps passing over {sandbox.title(first)}.")
     out.print(f"  Its place, visit by visit: {', '.join(places)}\n")
 
 
@@ -57,19 +57,15 @@ def a_new_item(sandbox: Sandbox, shop: Shop, at: float) -> None:
         for fond, result in zip(likes_tea, results, strict=True)
         if any(item.item_id == _NEW_ITEM["item_id"] for item in result.items)
     )
-    _say(f"{_NEW_ITEM['title']} arrives. With no events and no retraining, it is in the next list of:")
+    say(f"{_NEW_ITEM['title']} arrives. With no events and no retraining, it is in the next list of:")
     for fond, who in (True, "users who like tea"), (False, "others"):
         out.print(f"  {reached[fond]} of the {likes_tea.count(fond)} {who}")
     out.print()
-
-
-def _say(line: str) -> None:
-    out.print(printable(line), soft_wrap=True)
 
 
 def _print_list(sandbox: Sandbox, result: Result, remarks: list[str]) -> None:
     titles = [sandbox.title(item.item_id) for item in result.items]
     width = min(max(map(len, titles), default=0), 45)
     for place, (title, remark) in enumerate(zip(titles, remarks, strict=True), 1):
-        _say(f"{place:>4}. {title:<{width}}  ({remark})")
+        say(f"{place:>4}. {title:<{width}}  ({remark})")
     out.print()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.table import Table
 
-from rankq.cli.common import out, printable
+from rankq.cli.common import out, printable, say
 
 if TYPE_CHECKING:
     from rankq.trainer.evaluation.results import Contender, Evaluation
@@ -72,7 +72,7 @@ def _print_notes(evaluation: "Evaluation") -> None:
     if evaluation.candidate_recall is not None:
         lines.append(f"The candidates held {evaluation.candidate_recall:.1%} of the relevant items.")
     for line in (*lines, *evaluation.notes):
-        out.print(printable(line), soft_wrap=True)
+        say(line)
 
 
 def _print_contenders(heading: str, contenders: Sequence["Contender"]) -> None:

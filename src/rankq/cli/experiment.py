@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Json, Model, err, open_store, out, printable
+from rankq.cli.common import Json, Model, err, open_store, out, say
 from rankq.cli.metrics import print_verdict
 from rankq.cli.recommend import renew_stored_lists
 from rankq.cli.releases import warn_if_rolled_back
@@ -127,4 +127,4 @@ def _where(experiment: "Experiment") -> str:
 
 
 def _say(line: str) -> None:
-    out.print(printable(line), soft_wrap=True)
+    say(line)

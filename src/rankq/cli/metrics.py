@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Json, err, open_store, out, printable
+from rankq.cli.common import Json, err, open_store, out, printable, say
 from rankq.cli.evaluation_tables import print_table
 from rankq.cli.schedule import Every, repeat, seconds_in
 from rankq.shared.contract.errors import InvalidInput, RankqError
@@ -86,7 +86,7 @@ def print_summary(summary: "Summary", in_full: bool = True) -> None:
     if summary.uncredited.conversions or summary.uncredited.refunds:
         out.print(summary.uncredited.words, soft_wrap=True)
     if summary.trials:
-        out.print(printable(summary.trials.words), soft_wrap=True)
+        say(summary.trials.words)
     if summary.experiment:
         print_verdict(summary.experiment)
     for line in (*summary.warnings, summary.conclusion):
@@ -98,7 +98,7 @@ def print_verdict(verdict: "Verdict") -> None:
 
     out.print(f"Experiment {verdict.experiment.number} ({verdict.experiment.ending or 'running'})")
     print_table(*tables.arms(verdict))
-    out.print(printable(verdict.words), soft_wrap=True)
+    say(verdict.words)
 
 
 def _count(store: "Store", jobs: dict[str, "MetricsJob"], all_models: bool) -> None:

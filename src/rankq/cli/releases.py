@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankq.cli.common import Json, Model, err, open_store, out, printable
+from rankq.cli.common import Json, Model, err, open_store, out, printable, say
 from rankq.cli.evaluation_tables import print_evaluation, print_table
 from rankq.cli.recommend import renew_stored_lists
 from rankq.shared.contract.errors import InvalidInput
@@ -106,7 +106,7 @@ def _save(store: "Store", release_id: str | None, path: Path) -> None:
     from rankq.shared.store.backup import release_files
 
     release_id = release_files.save(store, release_id, path)
-    out.print(printable(f"Saved release {release_id} to {path}."), soft_wrap=True)
+    say(f"Saved release {release_id} to {path}.")
 
 
 def _load(store: "Store", path: Path) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rankq.cli.common import Json, open_store, out, printable
+from rankq.cli.common import Json, open_store, out, printable, say
 from rankq.shared.contract.errors import RankqError
 
 
@@ -38,7 +38,7 @@ def _print(report: dict[str, Any]) -> None:
     from rich.table import Table
 
     for line in [*(report["problems"] or ["Serving."]), *report["warnings"]]:
-        out.print(printable(line), soft_wrap=True)
+        say(line)
     models = Table("Model", "Live release", "Age", "Experiment", "Metrics lag", box=None, pad_edge=False)
     for model in report["models"]:
         age = str(timedelta(seconds=model["release_age_seconds"])) if model["release"] else "-"
